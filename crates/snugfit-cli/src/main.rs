@@ -1,0 +1,3 @@
+//! The `snugfit` command.
+
+fn main() {}
