@@ -1,9 +1,14 @@
 //! What a step and a bucket cost, as data.
 
+mod derive;
+mod fit;
 mod stored;
 
 use serde::{Deserialize, Serialize};
 use snugfit_bucketing::{Phase, Shape};
+
+pub use self::derive::{Architecture, Card};
+pub use self::fit::Timing;
 
 /// Estimates of step time, compile time and graph memory for one model on one device.
 ///
@@ -81,6 +86,39 @@ pub enum CostError {
     /// The stored model is from a later release.
     #[error("cost model version {0} is not known; this release reads version 1")]
     Version(u32),
+    /// There is nothing to fit.
+    #[error("there are no timings to fit a cost model to")]
+    NoTimings,
+    /// A phase was timed at too few shapes to tell its coefficients apart.
+    #[error(
+        "{phase} steps were timed at {shapes} shape(s); a fit needs {} or more",
+        fit::FEWEST_SHAPES
+    )]
+    TooFewShapes {
+        /// The phase.
+        phase: Phase,
+        /// How many different shapes were timed.
+        shapes: usize,
+    },
+    /// A measured time is not a plausible duration.
+    #[error("{shape} took {seconds} s; a measured time must be between 1e-9 and 1e9 seconds")]
+    Time {
+        /// The shape that was timed.
+        shape: Shape,
+        /// Its time.
+        seconds: f64,
+    },
+    /// A model's configuration is not JSON.
+    #[error("the model's configuration is not JSON: {0}")]
+    Json(String),
+    /// A model's configuration lacks a dimension.
+    #[error(
+        "the model's configuration has no positive `{0}`; add it, or fit measured times instead"
+    )]
+    Dimension(&'static str),
+    /// A card's figure is not positive.
+    #[error("a card of {} TFLOPS and {} TB/s cannot run; both must be above 0", .0.teraflops, .0.terabytes_per_second)]
+    Card(Card),
 }
 
 /// Keeps every sum of step times finite, whatever the shapes and counts.
@@ -155,16 +193,7 @@ impl CostModel {
     /// The time of the steps with this batch and query, as a function of their blocks.
     #[inline]
     pub fn block_line(&self, phase: Phase, batch: u32, query: u32, block_size: u32) -> BlockLine {
-        let StepCost { base, per_token, per_attention } = self.step_cost(phase);
-        let tokens = f64::from(batch) * f64::from(query);
-        let (own_pairs, readers) = match phase {
-            Phase::Prompt => (tokens * f64::from(query), tokens),
-            Phase::Decode => (0.0, 1.0),
-        };
-        BlockLine {
-            base: base + per_token * tokens + per_attention * own_pairs,
-            per_block: per_attention * readers * f64::from(block_size),
-        }
+        self.step_cost(phase).line(phase, batch, query, block_size)
     }
 
     /// The time to compile and warm up a bucket, in seconds. It does not depend on the blocks.
@@ -188,6 +217,22 @@ impl Default for CostModel {
             decode: StepCost { base: 8000.0, per_token: 50.0, per_attention: 0.065 },
             compile_seconds: BucketCost::flat(5.0),
             graph_bytes: BucketCost { base: f64::from(16 << 20), per_token: 8192.0 },
+        }
+    }
+}
+
+impl StepCost {
+    #[inline]
+    fn line(self, phase: Phase, batch: u32, query: u32, block_size: u32) -> BlockLine {
+        let StepCost { base, per_token, per_attention } = self;
+        let tokens = f64::from(batch) * f64::from(query);
+        let (own_pairs, readers) = match phase {
+            Phase::Prompt => (tokens * f64::from(query), tokens),
+            Phase::Decode => (0.0, 1.0),
+        };
+        BlockLine {
+            base: base + per_token * tokens + per_attention * own_pairs,
+            per_block: per_attention * readers * f64::from(block_size),
         }
     }
 }
