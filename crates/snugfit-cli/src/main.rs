@@ -1,3 +1,54 @@
-//! The `snugfit` command.
+//! The `snugfit` command: dispatch and exit status.
 
-fn main() {}
+#![allow(dead_code)]
+
+mod commands {
+    pub(crate) mod completions;
+}
+mod interrupt;
+mod output;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tracing::Level;
+
+/// The exit status for bad input or usage, which is also clap's.
+const BAD_INPUT: u8 = 2;
+
+/// Plan, check and replay shape buckets for accelerators that need fixed shapes.
+#[derive(Debug, Parser)]
+#[command(name = "snugfit", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    /// Log each resolved setting and other detail to standard error
+    #[arg(short, long, global = true)]
+    verbose: bool,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Print a shell's completion script
+    Completions(commands::completions::Args),
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_max_level(if cli.verbose { Level::DEBUG } else { Level::WARN })
+        .with_target(false)
+        .without_time()
+        .log_internal_errors(false)
+        .init();
+
+    let outcome = match cli.command {
+        Command::Completions(args) => commands::completions::run(args),
+    };
+    outcome.unwrap_or_else(|error| {
+        output::error(&error);
+        ExitCode::from(BAD_INPUT)
+    })
+}

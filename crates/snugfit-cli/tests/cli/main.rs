@@ -1,0 +1,4 @@
+//! Tests of the `snugfit` binary, run as a user runs it.
+
+mod completions;
+mod support;
