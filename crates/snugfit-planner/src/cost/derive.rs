@@ -24,8 +24,8 @@ pub struct Card {
 impl Card {
     /// Some cards by name, with their vendors' peak figures.
     pub const KNOWN: [(&str, Self); 5] = [
-        ("gaudi2", Self { teraflops: 432.0, terabytes_per_second: 2.46 }),
-        ("gaudi3", Self { teraflops: 1678.0, terabytes_per_second: 3.7 }),
+        ("gaudi2", Self { teraflops: 432.0, terabytes_per_second: 2.45 }),
+        ("gaudi3", Self { teraflops: 1835.0, terabytes_per_second: 3.7 }),
         ("a100", Self { teraflops: 312.0, terabytes_per_second: 2.04 }),
         ("h100", Self { teraflops: 989.0, terabytes_per_second: 3.35 }),
         ("h200", Self { teraflops: 989.0, terabytes_per_second: 4.8 }),
