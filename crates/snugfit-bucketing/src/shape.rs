@@ -55,8 +55,19 @@ impl Shape {
     }
 
     /// Whether `other` can be padded up to this shape.
+    #[inline]
     pub const fn holds(self, other: Self) -> bool {
         self.batch >= other.batch && self.query >= other.query && self.blocks >= other.blocks
+    }
+
+    /// The smallest shape that holds both.
+    #[must_use]
+    pub fn union(self, other: Self) -> Self {
+        Self {
+            batch: self.batch.max(other.batch),
+            query: self.query.max(other.query),
+            blocks: self.blocks.max(other.blocks),
+        }
     }
 }
 
