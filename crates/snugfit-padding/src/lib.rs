@@ -1,1 +1,12 @@
 #![doc = include_str!("../README.md")]
+
+mod buffer;
+mod error;
+mod mask;
+mod step;
+
+pub use ndarray;
+
+pub use crate::error::Error;
+pub use crate::mask::MaskValues;
+pub use crate::step::{Element, Layout, Mode, Sequence, Step, StepInputs};
