@@ -86,8 +86,8 @@ fn scalars_and_empty_arrays_are_arrays<B: Backend>(device: &Device<B>) -> Outcom
     staging.write::<i32>(&[4, 0])?;
     device.upload_into(&mut empty, &mut staging)?;
     device.update_rows(&mut empty, &mut staging, &[3])?;
-    assert_eq!(device.download::<i32>(&empty)?, []);
-    assert_eq!(device.download::<i32>(&device.upload(&mut staging)?)?, []);
+    assert_eq!(device.download::<i32>(&empty)?, [0; 0]);
+    assert_eq!(device.download::<i32>(&device.upload(&mut staging)?)?, [0; 0]);
     Ok(())
 }
 

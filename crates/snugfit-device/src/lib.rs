@@ -10,6 +10,7 @@ pub mod conformance;
 mod device;
 mod error;
 mod host;
+pub mod settings;
 mod staging;
 
 pub use half::{bf16, f16};

@@ -1,3 +1,6 @@
 //! Tests of the public interface.
 
+mod checks;
 mod host;
+mod settings;
+mod stress;
