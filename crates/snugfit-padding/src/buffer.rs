@@ -20,45 +20,58 @@ pub(crate) fn check_len<T>(array: &'static str, buffer: &[T], dims: &[usize]) ->
     }
 }
 
-/// An empty vector with room for the array, or an error where `Vec` would abort the process.
-pub(crate) fn reserve<T>(array: &'static str, dims: &[usize]) -> Result<Vec<T>, Error> {
+/// A new array, which `write` fills from front to back.
+///
+/// Returns an error where `Vec` would abort the process for want of memory.
+pub(crate) fn new_array<T, D: IntoDimension>(
+    array: &'static str,
+    dims: D,
+    write: impl FnOnce(&mut Vec<T>, usize),
+) -> Result<Array<T, D::Dim>, Error> {
+    let dims = dims.into_dimension();
+    let too_large = || Error::OutOfMemory { array, dims: dims.slice().to_vec() };
+    let len = element_count(array, dims.slice())?;
     let mut buffer = Vec::new();
-    match buffer.try_reserve_exact(element_count(array, dims)?) {
-        Ok(()) => Ok(buffer),
-        Err(_) => Err(Error::OutOfMemory { array, dims: dims.to_vec() }),
+    buffer.try_reserve_exact(len).map_err(|_| too_large())?;
+    write(&mut buffer, len);
+    Array::from_shape_vec(dims.clone(), buffer).map_err(|_| too_large())
+}
+
+/// Where an array goes, run by run. Lets one function fill a new array or a caller's buffer, and
+/// store each element once.
+pub(crate) trait Sink<T> {
+    fn copy(&mut self, values: &[T]);
+    fn repeat(&mut self, value: T, len: usize);
+}
+
+impl<T: Copy> Sink<T> for Vec<T> {
+    fn copy(&mut self, values: &[T]) {
+        self.extend_from_slice(values);
+    }
+
+    fn repeat(&mut self, value: T, len: usize) {
+        self.resize(self.len() + len, value);
     }
 }
 
-/// A buffer for the array, holding `value` throughout.
-pub(crate) fn filled<T: Copy>(
-    array: &'static str,
-    dims: &[usize],
-    value: T,
-) -> Result<Vec<T>, Error> {
-    let mut buffer = reserve(array, dims)?;
-    buffer.resize(element_count(array, dims)?, value);
-    Ok(buffer)
-}
-
-/// Gives a full buffer its dimensions.
-pub(crate) fn into_array<T, D: IntoDimension>(
-    array: &'static str,
-    dims: D,
-    buffer: Vec<T>,
-) -> Result<Array<T, D::Dim>, Error> {
-    let dims = dims.into_dimension();
-    Array::from_shape_vec(dims.clone(), buffer)
-        .map_err(|_| Error::OutOfMemory { array, dims: dims.slice().to_vec() })
-}
-
-/// Writes a buffer from front to back, so that each element is stored once.
+/// The part of a caller's buffer that is still to be written.
 ///
-/// Callers check the buffer's length first; running past its end is a bug here, and panics.
+/// Its length is checked beforehand; running past the end is a bug here, and panics.
 pub(crate) struct Cursor<'a, T>(&'a mut [T]);
 
 impl<'a, T: Copy> Cursor<'a, T> {
     pub(crate) fn new(buffer: &'a mut [T]) -> Self {
         Self(buffer)
+    }
+
+    /// A cursor over a buffer that must have exactly the array's size.
+    pub(crate) fn checked(
+        array: &'static str,
+        buffer: &'a mut [T],
+        dims: &[usize],
+    ) -> Result<Self, Error> {
+        check_len(array, buffer, dims)?;
+        Ok(Self(buffer))
     }
 
     /// The next `len` elements, for the caller to write.
@@ -72,12 +85,18 @@ impl<'a, T: Copy> Cursor<'a, T> {
         self.take(1)[0] = value;
     }
 
-    pub(crate) fn repeat(&mut self, value: T, len: usize) {
-        self.take(len).fill(value);
-    }
-
     /// Fills whatever has not been written.
     pub(crate) fn finish(self, value: T) {
         self.0.fill(value);
+    }
+}
+
+impl<T: Copy> Sink<T> for Cursor<'_, T> {
+    fn copy(&mut self, values: &[T]) {
+        self.take(values.len()).copy_from_slice(values);
+    }
+
+    fn repeat(&mut self, value: T, len: usize) {
+        self.take(len).fill(value);
     }
 }

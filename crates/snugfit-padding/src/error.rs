@@ -35,6 +35,61 @@ pub enum Error {
         setting: &'static str,
     },
 
+    /// A row is longer than the width, and truncation was not asked for.
+    #[error(
+        "row {row} has {len} elements, but the width is {width}; widen it, or truncate with `Overflow::KeepStart` or `Overflow::KeepEnd`"
+    )]
+    RowTooLong {
+        /// The row's index.
+        row: usize,
+        /// Its length.
+        len: usize,
+        /// The width.
+        width: usize,
+    },
+
+    /// There are more rows than the batch size that they were to be padded to.
+    #[error(
+        "there are {rows} rows, but the batch size is {batch}; split them or raise the batch size"
+    )]
+    TooManyRows {
+        /// The number of rows.
+        rows: usize,
+        /// The batch size.
+        batch: usize,
+    },
+
+    /// A row's length does not fit the integer type that lengths were asked in.
+    #[error("the length {len} does not fit in `{element}`; ask for lengths in a wider type")]
+    LengthOverflow {
+        /// The length.
+        len: usize,
+        /// The type's name.
+        element: &'static str,
+    },
+
+    /// An M-RoPE axis does not have one position for each token.
+    #[error(
+        "the position axes of row {row} have lengths {lens:?}; each needs {tokens}, one for each token"
+    )]
+    AxisLength {
+        /// The row's or sequence's index.
+        row: usize,
+        /// The length of each axis.
+        lens: [usize; 3],
+        /// The row's tokens.
+        tokens: usize,
+    },
+
+    /// M-RoPE positions were not given for exactly the sequences of a step.
+    #[error("there are {rows} rows of positions for {sequences} sequences; give one for each")]
+    PositionRows {
+        /// The rows of positions.
+        rows: usize,
+        /// The step's sequences.
+        sequences: usize,
+    },
+
     /// A number is beyond what a step's 32-bit indices can hold.
     #[error("{what} is {value}, but step inputs hold values up to {}; use a smaller one", i32::MAX)]
     IndexOverflow {
@@ -122,6 +177,10 @@ pub enum Error {
         /// The bucket.
         bucket: [u32; 3],
     },
+
+    /// A prefill step was asked for a block mapping.
+    #[error("only decode steps have a block mapping; use the attention mask in prefill")]
+    NoBlockMapping,
 
     /// A decode step was given a prompt bucket.
     #[error("bucket {bucket:?} has a query length other than 1; decode needs a decode bucket")]

@@ -1,13 +1,14 @@
-//! Attention masks and biases for a step.
+//! What a step's tokens may attend to: masks, biases and the block mapping.
 
-use ndarray::{ArrayD, Dimension};
+use ndarray::{Array2, ArrayD, Dimension};
 
 use super::decode::{PAD_USAGE, for_each_row};
 use super::{Extent, Mode, Sequence, Step, prefill};
-use crate::buffer::{self, Cursor};
+use crate::buffer::{Cursor, Sink, check_len, new_array};
 use crate::{Error, MaskValues};
 
 const MASK: &str = "the attention mask";
+const MAPPING: &str = "the block mapping";
 
 impl Step<'_> {
     /// Writes the attention mask or bias into a buffer of exactly the size that
@@ -29,11 +30,11 @@ impl Step<'_> {
     ) -> Result<(), Error> {
         let bucket = bucket.into();
         let extent = self.fit(bucket)?;
-        buffer::check_len(MASK, out, self.layout.mask_dims(bucket)?.slice())?;
+        check_len(MASK, out, self.layout.mask_dims(bucket)?.slice())?;
         if self.layout.mode().is_decode() {
             self.write_decode_mask(values, out);
         } else {
-            self.write_prefill_mask(extent, values, out);
+            self.write_prefill_mask(extent, values, &mut Cursor::new(out));
         }
         Ok(())
     }
@@ -48,18 +49,66 @@ impl Step<'_> {
         values: MaskValues<T>,
     ) -> Result<ArrayD<T>, Error> {
         let bucket = bucket.into();
-        self.fit(bucket)?;
-        let dims = self.layout.mask_dims(bucket)?;
-        let mut mask = buffer::filled(MASK, dims.slice(), values.hidden)?;
-        self.write_mask(bucket, values, &mut mask)?;
-        buffer::into_array(MASK, dims, mask)
+        let extent = self.fit(bucket)?;
+        new_array(MASK, self.layout.mask_dims(bucket)?, |out, len| {
+            if self.layout.mode().is_decode() {
+                out.repeat(values.hidden, len);
+                self.write_decode_mask(values, out);
+            } else {
+                self.write_prefill_mask(extent, values, out);
+            }
+        })
     }
 
-    fn write_prefill_mask<T: Copy>(&self, extent: Extent, values: MaskValues<T>, out: &mut [T]) {
+    /// Writes a decode step's `block_groups` in one-hot form, blocks × batch, for models that sum
+    /// each row's blocks with a matrix product. Padding blocks are all `hidden`. Does not allocate.
+    ///
+    /// # Errors
+    /// If this is a prefill step, the bucket does not hold it, or the buffer has the wrong length.
+    pub fn write_block_mapping<T: Copy>(
+        &self,
+        bucket: impl Into<[u32; 3]>,
+        values: MaskValues<T>,
+        out: &mut [T],
+    ) -> Result<(), Error> {
+        let [blocks, batch] = self.mapping_dims(bucket.into())?;
+        check_len(MAPPING, out, &[blocks, batch])?;
+        out.fill(values.hidden);
+        self.for_each_block(|index, row, _| out[index * batch + row] = values.visible);
+        Ok(())
+    }
+
+    /// The [block mapping](Self::write_block_mapping) as a new array.
+    ///
+    /// # Errors
+    /// If this is a prefill step, the bucket does not hold it, or the array does not fit in memory.
+    pub fn block_mapping<T: Copy>(
+        &self,
+        bucket: impl Into<[u32; 3]>,
+        values: MaskValues<T>,
+    ) -> Result<Array2<T>, Error> {
+        let dims = self.mapping_dims(bucket.into())?;
+        let mut mapping = new_array(MAPPING, dims, |out, len| out.repeat(values.hidden, len))?;
+        self.for_each_block(|index, row, _| mapping[[index, row]] = values.visible);
+        Ok(mapping)
+    }
+
+    fn mapping_dims(&self, bucket: [u32; 3]) -> Result<[usize; 2], Error> {
+        if !self.layout.mode().is_decode() {
+            return Err(Error::NoBlockMapping);
+        }
+        self.fit(bucket).map(|extent| [extent.blocks, extent.batch])
+    }
+
+    fn write_prefill_mask<T: Copy>(
+        &self,
+        extent: Extent,
+        values: MaskValues<T>,
+        out: &mut impl Sink<T>,
+    ) {
         let MaskValues { visible, hidden } = values;
         let block_size = self.layout.block_size() as usize;
         let context_width = extent.blocks * block_size;
-        let mut out = Cursor::new(out);
         // One token's line: a run of context columns and a run of query columns, each (start, len).
         let mut line = |context: (usize, usize), query: (usize, usize)| {
             for ((start, len), width) in [(context, context_width), (query, extent.query)] {
@@ -86,7 +135,8 @@ impl Step<'_> {
                 }
             }
         }
-        out.finish(hidden);
+        let padding_rows = extent.batch - prefill::rows(self).count();
+        out.repeat(hidden, padding_rows * extent.query * (context_width + extent.query));
     }
 
     fn write_decode_mask<T: Copy>(&self, values: MaskValues<T>, out: &mut [T]) {
@@ -101,12 +151,21 @@ impl Step<'_> {
         for block in out[first_padding..].chunks_exact_mut(block_size) {
             show(block, PAD_USAGE);
         }
+        self.for_each_block(|index, _, usage| {
+            show(&mut out[index * block_size..][..block_size], usage)
+        });
+    }
+
+    /// Visits each real block of a decode step with its index in the list, its row and its usage.
+    fn for_each_block(&self, mut visit: impl FnMut(usize, usize, usize)) {
+        let contiguous = self.layout.mode() == Mode::ContiguousDecode;
+        let block_size = self.layout.block_size() as usize;
         let mut listed = 0;
         for_each_row(self, |row| {
             for (nth, &block) in row.blocks.iter().enumerate() {
                 let index = if contiguous { block as usize } else { listed + nth };
                 let usage = if nth + 1 == row.blocks.len() { row.usage } else { block_size };
-                show(&mut out[index * block_size..][..block_size], usage);
+                visit(index, row.index, usage);
             }
             listed += row.blocks.len();
         });

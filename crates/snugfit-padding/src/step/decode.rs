@@ -6,7 +6,7 @@ use super::{
     copy_ids, element,
 };
 use crate::Error;
-use crate::buffer::Cursor;
+use crate::buffer::{Cursor, Sink};
 
 /// The group of a block that no row reads.
 const NO_GROUP: i32 = -1;

@@ -4,9 +4,10 @@ mod attention;
 mod decode;
 mod inputs;
 mod layout;
+mod mrope;
 mod prefill;
 
-use ndarray::{ArrayD, Dimension};
+use ndarray::ArrayD;
 
 pub use self::inputs::StepInputs;
 use self::layout::Extent;
@@ -118,12 +119,14 @@ impl<'a> Step<'a> {
     ) -> Result<StepInputs<ArrayD<I>>, Error> {
         let bucket = bucket.into();
         self.fit(bucket)?;
-        let arrays = StepInputs::NAMES.zip(self.layout.dims(bucket)?);
-        let mut buffers = arrays
-            .each_ref()
-            .try_map(|(name, dims)| buffer::filled(name, dims.slice(), I::from(0)))?;
-        self.write(bucket, buffers.each_mut().map(Vec::as_mut_slice))?;
-        arrays.zip(buffers).try_map(|((name, dims), buffer)| buffer::into_array(name, dims, buffer))
+        let mut arrays =
+            StepInputs::NAMES.zip(self.layout.dims(bucket)?).try_map(|(name, dims)| {
+                buffer::new_array(name, dims, |buffer, len| buffer.resize(len, I::from(0)))
+            })?;
+        let buffers =
+            arrays.each_mut().map(|array| array.as_slice_mut().expect("a new array is contiguous"));
+        self.write(bucket, buffers)?;
+        Ok(arrays)
     }
 
     fn fit(&self, bucket: [u32; 3]) -> Result<Extent, Error> {

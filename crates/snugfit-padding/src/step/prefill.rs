@@ -7,7 +7,8 @@ use super::{
 use crate::Error;
 use crate::buffer::Cursor;
 
-const PAD: i32 = -1;
+/// Pads tokens, positions, slots and context blocks.
+pub(super) const PAD: i32 = -1;
 
 pub(super) fn measure(layout: &Layout, sequences: &[Sequence<'_>]) -> Result<Measure, Error> {
     let (mut tokens, mut blocks, mut most_tokens, mut most_blocks) = (0, 0, 0, 0);
