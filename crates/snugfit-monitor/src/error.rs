@@ -1,5 +1,10 @@
 //! The failures that this crate adds to those of the code it runs.
 
+use std::io;
+use std::path::PathBuf;
+
+use crate::Counter;
+
 /// Why a guard or the cache refused.
 ///
 /// Functions that run a closure of yours return *your* error type, and need it to implement
@@ -30,6 +35,45 @@ pub enum Error {
         /// The number of threads asked for.
         threads: usize,
         /// The operating system's error.
-        source: std::io::Error,
+        source: io::Error,
     },
+
+    /// The debug dump's directory could not be created, or its sink would not open.
+    #[error(
+        "cannot open the debug dump in {directory:?}; choose a writable path or turn the dump off"
+    )]
+    Dump {
+        /// The directory.
+        directory: PathBuf,
+        /// What went wrong.
+        source: io::Error,
+    },
+
+    /// Something was compiled during a profiling run, so its measurements are not to be trusted.
+    #[error(
+        "the number of compiles went from {before} to {after} during the profiling run; compile its shapes beforehand"
+    )]
+    CompiledWhileProfiling {
+        /// The count when the run began.
+        before: u64,
+        /// The count when it ended.
+        after: u64,
+    },
+
+    /// A counter did not change as [`Counters::expect`](crate::Counters::expect) was told it would.
+    #[error("{counter} went from {before} to {after}, but was expected to rise by {expected}")]
+    UnexpectedCount {
+        /// The counter.
+        counter: Counter,
+        /// Its value before the body.
+        before: u64,
+        /// Its value afterwards.
+        after: u64,
+        /// The rise that was expected.
+        expected: u64,
+    },
+
+    /// A graph capture was attempted while the [`CaptureSwitch`](crate::CaptureSwitch) was off.
+    #[error("graph capture is switched off; capture this shape during warm-up")]
+    CaptureForbidden,
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use snugfit_monitor::{Error, LatePolicy, Origin};
 
+use crate::log::logged;
 use crate::{Cache, Failure, compile, crash, fail, never, panics};
 
 #[test]
@@ -81,6 +82,21 @@ fn a_late_compile_is_counted_with_its_shape_and_stall() {
     assert!(stall >= pause);
     assert_eq!((late.by_shape[&7].compiled, late.by_shape[&7].stall), (1, stall));
     assert_eq!((late.total.compiled, late.total.failed, late.by_shape[&8].failed), (1, 1, 1));
+}
+
+#[test]
+fn only_a_late_compile_is_warned_about() {
+    let cache = Cache::new();
+    let log = logged(|| {
+        cache.get_or_compile(&6, compile).unwrap();
+        cache.seal(LatePolicy::Warn);
+        cache.get_or_compile(&7, compile).unwrap();
+        cache.get_or_compile(&7, never).unwrap();
+    });
+    assert!(
+        matches!(&log[..], [line] if line.starts_with("WARN compile after warm-up shape=7 stall=")),
+        "{log:?}"
+    );
 }
 
 #[test]

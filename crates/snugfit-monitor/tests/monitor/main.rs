@@ -3,6 +3,11 @@
 #![allow(clippy::unwrap_used, reason = "a failed unwrap is a failed test")]
 
 mod cache;
+mod dump;
+mod guards;
+mod log;
+mod scopes;
+mod stress;
 mod warm_up;
 
 /// An error type of the kind that a caller would have.
