@@ -1,5 +1,19 @@
 #![doc = include_str!("../README.md")]
 
+mod budget;
 pub mod cost;
+mod demand;
+mod error;
+mod grid;
+mod ladder;
+mod optimiser;
+mod planner;
+mod score;
 
+pub use budget::Budget;
 pub use cost::CostModel;
+pub use error::PlanError;
+pub use grid::{Grid, GridPlanner};
+pub use ladder::LadderPlanner;
+pub use planner::{Alignment, Caveat, Planned, Planner};
+pub use score::{BucketUse, PaddedShape, Score, Tally};
