@@ -3,6 +3,7 @@
 mod budget;
 pub mod cost;
 mod demand;
+mod detour;
 mod error;
 mod grid;
 mod ladder;
@@ -12,8 +13,9 @@ mod score;
 
 pub use budget::Budget;
 pub use cost::CostModel;
+pub use detour::Detour;
 pub use error::PlanError;
 pub use grid::{Grid, GridPlanner};
 pub use ladder::LadderPlanner;
-pub use planner::{Alignment, Caveat, Planned, Planner};
+pub use planner::{Addition, Alignment, Caveat, Planned, Planner};
 pub use score::{BucketUse, PaddedShape, Score, Tally};

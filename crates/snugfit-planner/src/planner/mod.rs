@@ -1,7 +1,9 @@
 //! Plans the buckets of an LLM server.
 
+mod additions;
 mod problem;
 mod sheet;
+mod speculation;
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -9,6 +11,7 @@ use std::time::Duration;
 
 use snugfit_bucketing::{Histogram, Limits, Phase, Plan, Shape};
 
+pub use self::additions::Addition;
 use self::problem::{Currency, Problem};
 use crate::optimiser::Search;
 use crate::{Budget, CostModel, PlanError, Score};
@@ -254,7 +257,9 @@ impl<'a> Planner<'a> {
     fn describe(&self, problem: &Problem, search: &Search<'_>) -> Planned {
         let entries = problem.entries(search);
         let plan: Plan = (entries.iter())
-            .flat_map(|(phase, entry)| self.compiled(phase, entry).map(move |b| (phase, b)))
+            .flat_map(|(phase, entry)| {
+                speculation::compiled(&self.limits, phase, entry).map(move |b| (phase, b))
+            })
             .collect();
         let total = |currency: Currency| {
             plan.iter().map(|(_, bucket)| currency.spend(self.cost, bucket)).sum::<f64>() as u64
@@ -278,38 +283,22 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// A bucket file counts decode in sequences, as if there were no speculation.
-    fn file_limits(&self) -> Limits {
-        Limits { num_speculative_tokens: 0, ..self.limits }
+    fn entry_limits(&self) -> Limits {
+        speculation::entry_limits(&self.limits)
     }
 
-    /// By how much speculation multiplies the batch and the blocks of a step.
-    fn speculation(&self, phase: Phase) -> (u32, u32) {
-        let tokens = if phase == Phase::Decode { self.limits.tokens_per_decode() } else { 1 };
-        (tokens, if self.limits.contiguous_pa { 1 } else { tokens })
+    /// The reachable steps of the traffic, as entries of a bucket file, with their counts.
+    fn seen(&self) -> Vec<((Phase, Shape), f64)> {
+        let entry = |phase, shape| (phase, speculation::entry_for(&self.limits, phase, shape));
+        (self.traffic.into_iter().flatten())
+            .filter(|&(phase, shape, _)| self.limits.is_reachable(phase, shape))
+            .map(|(phase, shape, count)| (entry(phase, shape), count as f64))
+            .collect()
     }
 
-    /// The smallest entry of a bucket file that leads to a bucket for this step.
-    fn entry_for(&self, phase: Phase, step: Shape) -> Shape {
-        let (batch, blocks) = self.speculation(phase);
-        Shape::new(step.batch.div_ceil(batch), step.query, step.blocks.div_ceil(blocks))
-    }
-
-    /// The time of the step that an entry stands for, with all its draft tokens.
+    /// The time of the step that an entry of a bucket file stands for.
     fn step_micros(&self, (phase, entry): (Phase, Shape)) -> f64 {
-        let (batch, blocks) = self.speculation(phase);
-        let step =
-            Shape::new(entry.batch * batch, entry.query, entry.blocks.saturating_mul(blocks));
+        let step = speculation::step_for(&self.limits, phase, entry);
         self.cost.step_micros(phase, step, self.limits.block_size_for(phase))
-    }
-
-    /// The buckets that the engine compiles for one entry of a bucket file.
-    fn compiled(&self, phase: Phase, entry: Shape) -> impl Iterator<Item = Shape> {
-        let (tokens, _) = self.speculation(phase);
-        let batch = entry.batch * tokens;
-        let full = (tokens > 1).then(|| Shape::new(batch, 1, entry.blocks.saturating_mul(tokens)));
-        let same =
-            (tokens > 1 && batch <= entry.blocks).then(|| Shape::new(batch, 1, entry.blocks));
-        std::iter::once(entry).chain(full).chain(same)
     }
 }

@@ -2,8 +2,8 @@
 
 use snugfit_bucketing::{Limits, Phase, Plan, Shape};
 
-use super::Planner;
 use super::sheet::{Sheet, SheetRules};
+use super::{Planner, speculation};
 use crate::demand::{Dice, Workload, nearby, prior};
 use crate::optimiser::{Search, Table, Uncovered};
 use crate::{CostModel, PlanError};
@@ -41,11 +41,8 @@ pub(super) struct Problem {
 impl Problem {
     pub(super) fn new(planner: &Planner<'_>, currency: Currency) -> Result<Self, PlanError> {
         planner.validate()?;
-        let server = Server { planner, limits: planner.file_limits() };
-        let seen: Vec<_> = (planner.traffic.into_iter().flatten())
-            .filter(|&(phase, shape, _)| planner.limits.is_reachable(phase, shape))
-            .map(|(phase, shape, count)| ((phase, planner.entry_for(phase, shape)), count as f64))
-            .collect();
+        let server = Server { planner, limits: planner.entry_limits() };
+        let seen = planner.seen();
         let demand = server.demand(&seen, planner.reserve, DRAWS);
         let sheets = Sheet::all(&server.limits);
         let table = |&sheet| SheetRules::new(sheet, planner, currency).table(&seen, &demand);
@@ -101,7 +98,7 @@ impl Workload for Server<'_> {
 }
 
 impl Planner<'_> {
-    fn validate(&self) -> Result<(), PlanError> {
+    pub(super) fn validate(&self) -> Result<(), PlanError> {
         self.limits.validate()?;
         let alignment = self.alignment;
         for (name, step) in [
@@ -122,7 +119,7 @@ impl Planner<'_> {
 
     /// Why a bucket cannot be pinned, if it cannot.
     fn objection(&self, phase: Phase, bucket: Shape) -> Option<String> {
-        let limits = self.file_limits();
+        let limits = self.entry_limits();
         let (sheet, row, column) = Sheet::locate(phase, bucket);
         if sheet.bucket(row, column) != (phase, bucket) || !sheet.keeps(&limits, row, column) {
             return Some(format!(
@@ -131,8 +128,8 @@ impl Planner<'_> {
                 self.limits
             ));
         }
-        if let Some(forbidden) =
-            self.compiled(phase, bucket).find(|&b| self.forbidden.contains(&(phase, b)))
+        if let Some(forbidden) = speculation::compiled(&self.limits, phase, bucket)
+            .find(|&b| self.forbidden.contains(&(phase, b)))
         {
             return Some(format!("{forbidden} is forbidden; pin or forbid it, not both"));
         }

@@ -5,8 +5,8 @@
 
 use snugfit_bucketing::{Limits, Phase, Shape};
 
-use super::Planner;
 use super::problem::Currency;
+use super::{Planner, speculation};
 use crate::PlanError;
 use crate::optimiser::{Rules, Table, axis};
 
@@ -96,7 +96,7 @@ impl Sheet {
 
 /// One sheet of a planner's problem.
 pub(super) struct SheetRules<'a> {
-    sheet: Sheet,
+    pub(super) sheet: Sheet,
     planner: &'a Planner<'a>,
     /// The limits without speculation, under which a bucket file is written.
     limits: Limits,
@@ -107,7 +107,7 @@ pub(super) struct SheetRules<'a> {
 
 impl<'a> SheetRules<'a> {
     pub(super) fn new(sheet: Sheet, planner: &'a Planner<'a>, currency: Currency) -> Self {
-        let (limits, alignment) = (planner.file_limits(), planner.alignment);
+        let (limits, alignment) = (planner.entry_limits(), planner.alignment);
         let query = alignment.query.unwrap_or(limits.block_size);
         let query = common_multiple(query, limits.mamba_chunk_size.max(1));
         let merged = if limits.merged_prefill { MERGED_CONTEXT_STEP } else { 1 };
@@ -125,6 +125,15 @@ impl<'a> SheetRules<'a> {
         seen: &[((Phase, Shape), f64)],
         demand: &[((Phase, Shape), f64)],
     ) -> Result<Table, PlanError> {
+        let (rows, columns) = self.axes(seen);
+        let shapes = demand.iter().filter_map(|&(step, weight)| {
+            self.place(step).map(|(row, column)| (row, column, weight))
+        });
+        Table::new(self, &rows, columns, shapes)
+    }
+
+    /// The rows and the columns that are worth considering.
+    pub(super) fn axes(&self, seen: &[((Phase, Shape), f64)]) -> (Vec<u32>, Vec<u32>) {
         let Self { sheet, limits, .. } = self;
         let pins = || self.planner.pinned.iter().filter_map(|&pin| self.place(pin));
         let seen = || seen.iter().filter_map(|&(step, count)| Some((self.place(step)?, count)));
@@ -148,14 +157,11 @@ impl<'a> SheetRules<'a> {
         // A long decode row can end a little short and let the rest fall through.
         let is_short = |end: &u32| end / self.column_step < axis::SPACING;
         columns.extend(ends().filter(|end| *sheet != Sheet::Decode || is_short(end)));
-
-        let shapes = demand.iter().filter_map(|&(step, weight)| {
-            self.place(step).map(|(row, column)| (row, column, weight))
-        });
-        Table::new(self, &rows, axis::sorted(columns), shapes)
+        (rows, axis::sorted(columns))
     }
 
-    fn place(&self, (phase, shape): (Phase, Shape)) -> Option<(u32, u32)> {
+    /// The row and column of a shape, if it belongs to this sheet.
+    pub(super) fn place(&self, (phase, shape): (Phase, Shape)) -> Option<(u32, u32)> {
         let (sheet, row, column) = Sheet::locate(phase, shape);
         (sheet == self.sheet).then_some((row, column))
     }
@@ -200,7 +206,7 @@ impl Rules for SheetRules<'_> {
             let allowed = !self.planner.forbidden.contains(&(phase, bucket));
             allowed.then(|| self.currency.spend(self.planner.cost, bucket))
         };
-        self.planner.compiled(phase, entry).map(spend).sum()
+        speculation::compiled(&self.planner.limits, phase, entry).map(spend).sum()
     }
 
     fn is_pinned(&self, row: u32, column: u32) -> bool {
