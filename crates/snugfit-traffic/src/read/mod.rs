@@ -1,0 +1,118 @@
+//! Recognises an input by its content and reads it.
+
+mod columns;
+mod dates;
+mod input;
+mod numbers;
+mod options;
+mod records;
+mod requests;
+mod row;
+mod shapes;
+mod source;
+mod table;
+
+use std::io::Read;
+
+use snugfit_bucketing::{Phase, Shape};
+
+use self::columns::Names;
+pub use self::input::{Format, Input};
+pub use self::options::{DateOrder, DecimalMark, ReadOptions, TimeUnit};
+use self::requests::Requests;
+use self::row::Layout;
+use self::shapes::{Shapes, Timings};
+use self::source::Source;
+use self::table::Header;
+use crate::{Column, ReadError, Skipped};
+
+/// Reads an input in any [`Format`], gzipped or not, in one pass.
+///
+/// # Errors
+///
+/// If the format is unknown, a record is bad or ambiguous, or a limit is exceeded.
+pub fn read(input: impl Read, options: &ReadOptions) -> Result<Input, ReadError> {
+    let mut source = Source::open(input)?;
+    let score = |names: &Names| Requests::score(names, options).max(shapes::score(names));
+    let table = if is_json(&source.head) {
+        records::first_names(&mut source, options)?
+            .filter(|names| score(names) > 0)
+            .map(Table::Json)
+    } else {
+        Header::find(&source.head, score).map(Table::Delimited)
+    };
+    match table {
+        Some(table) if Requests::score(table.names(), options) > 0 => {
+            let mut requests = Requests::new(table.names(), options)?;
+            let skipped = table.read_rows(&mut source, &mut requests, options)?;
+            requests.finish(skipped)
+        }
+        Some(table) => {
+            let mut shapes = Shapes::new(table.names())?;
+            let skipped = table.read_rows(&mut source, &mut shapes, options)?;
+            Ok(shapes.finish(skipped))
+        }
+        None => Err(unrecognised(&source.head)),
+    }
+}
+
+/// Reads a table of measured times with the columns `phase,batch,query,blocks,seconds`, as
+/// tolerantly as [`read`] does. Without `phase` every row is a prompt; without `blocks` they are 0.
+///
+/// # Errors
+///
+/// If a column is missing, or a row is bad or ambiguous.
+pub fn read_timings(input: impl Read) -> Result<Vec<(Phase, Shape, f64)>, ReadError> {
+    let mut source = Source::open(input)?;
+    let score =
+        |names: &Names| shapes::score(names) + usize::from(names.offers(Column::Seconds, None));
+    let header = Header::find(&source.head, score)
+        .ok_or(ReadError::MissingColumn { column: Column::Seconds, name: None })?;
+    let mut timings = Timings::new(&header.names)?;
+    header.read_rows(&mut source, &mut timings, &ReadOptions::default())?;
+    Ok(timings.rows)
+}
+
+/// Rows with named columns, in either syntax.
+enum Table {
+    Delimited(Header),
+    Json(Names),
+}
+
+impl Table {
+    fn names(&self) -> &Names {
+        match self {
+            Self::Delimited(header) => &header.names,
+            Self::Json(names) => names,
+        }
+    }
+
+    fn read_rows(
+        &self,
+        source: &mut Source<'_>,
+        layout: &mut impl Layout,
+        options: &ReadOptions,
+    ) -> Result<Skipped, ReadError> {
+        match self {
+            Self::Delimited(header) => header.read_rows(source, layout, options),
+            Self::Json(names) => records::read_rows(source, names, layout, options),
+        }
+    }
+}
+
+/// Whether the first thing after any comments is an object or an array of objects.
+fn is_json(head: &[u8]) -> bool {
+    let lines = head.split(|&byte| byte == b'\n').filter(|line| !row::is_remark(line));
+    let mut visible = lines.flatten().filter(|byte| !byte.is_ascii_whitespace());
+    matches!((visible.next(), visible.next()), (Some(b'{'), _) | (Some(b'['), Some(b'{') | None))
+}
+
+fn unrecognised(head: &[u8]) -> ReadError {
+    if head.starts_with(b"version https://git-lfs") {
+        ReadError::LfsPointer
+    } else if head.contains(&0) {
+        ReadError::NotText
+    } else {
+        ReadError::Unrecognised
+    }
+}
