@@ -4,7 +4,7 @@ use std::{fmt, iter};
 
 use serde::{Deserialize, Serialize};
 
-use crate::ranks::Ranks;
+use crate::{Spacing, SpacingError, ranks::Ranks};
 
 /// The sizes of one axis, such as tokens, batch rows or image patches: positive, sorted, distinct
 /// and at least one.
@@ -31,12 +31,25 @@ impl Ladder {
     ///
     /// If there is no size, or one is 0.
     pub fn new(sizes: impl IntoIterator<Item = u32>) -> Result<Self, LadderError> {
-        let sizes = Ranks::new(sizes.into_iter().collect());
+        let sizes = Ranks::new(sizes);
         match sizes.values().first() {
             None => Err(LadderError::Empty),
             Some(0) => Err(LadderError::Zero),
             Some(_) => Ok(Self { sizes }),
         }
+    }
+
+    /// A ladder with this spacing, whose top is exactly the spacing's maximum.
+    ///
+    /// # Errors
+    ///
+    /// If the spacing is invalid, or its maximum is 0.
+    pub fn spaced(spacing: Spacing) -> Result<Self, LadderError> {
+        let (min, max) = spacing.bounds();
+        if min > max {
+            return Err(SpacingError::MinAboveMax { min, max }.into());
+        }
+        Self::new(spacing.values()?.into_iter().filter(|size| (1..max).contains(size)).chain([max]))
     }
 
     /// The sizes in ascending order.
@@ -52,7 +65,7 @@ impl Ladder {
     /// The smallest size that holds `count`.
     #[inline]
     pub fn fit(&self, count: u32) -> Option<u32> {
-        self.fit_index(count).map(|index| self.sizes()[index])
+        self.sizes.at_least(count)
     }
 
     /// The position in [`sizes`](Self::sizes) of [`fit`](Self::fit)'s answer.
@@ -63,8 +76,7 @@ impl Ladder {
 
     /// The largest size up to `count`: the most that a scheduler can take with no padding.
     pub fn largest_within(&self, count: u32) -> Option<u32> {
-        let within = count.checked_add(1).and_then(|above| self.fit_index(above));
-        self.sizes()[..within.unwrap_or(self.sizes().len())].last().copied()
+        self.sizes.up_to(count).last().copied()
     }
 
     /// Sizes that together hold `count`, largest first. Only the last can need padding.
@@ -108,4 +120,7 @@ pub enum LadderError {
     /// A size is 0.
     #[error("a ladder has the size 0, which holds nothing; use sizes of at least 1")]
     Zero,
+    /// The spacing gives no list.
+    #[error(transparent)]
+    Spacing(#[from] SpacingError),
 }

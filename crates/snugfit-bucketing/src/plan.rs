@@ -16,6 +16,9 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// The most buckets that a bucket file, or one phase of a strategy, may stand for.
+    pub const MAX_BUCKETS: usize = 1 << 20;
+
     /// A plan of these buckets, in any order.
     pub fn new(
         prompt: impl IntoIterator<Item = Shape>,

@@ -14,7 +14,12 @@ pub(crate) struct Ranks {
 }
 
 impl Ranks {
-    pub(crate) fn new(mut values: Vec<u32>) -> Self {
+    pub(crate) fn new(values: impl IntoIterator<Item = u32>) -> Self {
+        // An axis of a large set repeats a few values many times. Skipping those seen lately
+        // leaves little to sort.
+        let mut seen = [None; 1031];
+        let is_new = |&value: &u32| seen[value as usize % seen.len()].replace(value) != Some(value);
+        let mut values: Vec<u32> = values.into_iter().filter(is_new).collect();
         values.sort_unstable();
         values.dedup();
         let top = values.last().map_or(0, |top| top.saturating_sub(1));
@@ -35,6 +40,18 @@ impl Ranks {
     pub(crate) fn rank(&self, value: u32) -> Option<usize> {
         let guess = *self.cells.get(cell(value, self.shift))? as usize;
         if self.values[guess] >= value { Some(guess) } else { self.search(guess, value) }
+    }
+
+    /// The first value that is at least `value`.
+    #[inline]
+    pub(crate) fn at_least(&self, value: u32) -> Option<u32> {
+        self.rank(value).map(|rank| self.values[rank])
+    }
+
+    /// The values that are at most `value`.
+    pub(crate) fn up_to(&self, value: u32) -> &[u32] {
+        let above = value.checked_add(1).and_then(|above| self.rank(above));
+        &self.values[..above.unwrap_or(self.values.len())]
     }
 
     #[cold]

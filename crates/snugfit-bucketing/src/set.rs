@@ -21,18 +21,22 @@ use crate::{Shape, ranks::Ranks};
 #[derive(Clone, Default)]
 pub struct BucketSet {
     buckets: Vec<Shape>,
-    /// Absent if the buckets share so few values that the table would dwarf them.
-    table: Option<FitTable>,
+    grid: Grid,
+    /// First fit for each cell of the grid, as a position or `u32::MAX`. Absent if the buckets
+    /// share so few values that the table would dwarf them.
+    fits: Option<Vec<u32>>,
 }
 
 impl BucketSet {
     /// Sorts the buckets and removes duplicates.
     pub fn new(buckets: impl IntoIterator<Item = Shape>) -> Self {
         let mut buckets: Vec<Shape> = buckets.into_iter().collect();
-        buckets.sort_unstable();
+        // Buckets mostly arrive in long ascending runs, which the stable sort merges.
+        buckets.sort();
         buckets.dedup();
-        let table = FitTable::new(&buckets);
-        Self { buckets, table }
+        let grid = Grid::new(&buckets);
+        let fits = grid.tabulate(&buckets);
+        Self { buckets, grid, fits }
     }
 
     /// The first bucket, in sorted order, that holds `shape`. This is vllm-gaudi's rule; the
@@ -51,8 +55,8 @@ impl BucketSet {
     /// The position of the first fit. Out of bounds also means that there is none.
     #[inline]
     fn position(&self, shape: Shape) -> Option<usize> {
-        match &self.table {
-            Some(table) => table.cell(shape).map(|cell| table.fits[cell] as usize),
+        match &self.fits {
+            Some(fits) => self.grid.cell(shape).map(|cell| fits[cell] as usize),
             None => self.scan(shape),
         }
     }
@@ -61,6 +65,23 @@ impl BucketSet {
     fn scan(&self, shape: Shape) -> Option<usize> {
         let start = self.buckets.partition_point(|&bucket| bucket < shape);
         self.buckets[start..].iter().position(|bucket| bucket.holds(shape)).map(|at| start + at)
+    }
+
+    /// The one bucket that data-parallel ranks run together: the first that holds every rank's
+    /// shape. It depends on nothing but the shapes, in any order, so ranks that exchange them
+    /// agree. `None` if there is no shape, or no bucket holds them all, which can happen in a
+    /// complete set when one rank has a long query and another a long context.
+    pub fn first_fit_all(&self, shapes: impl IntoIterator<Item = Shape>) -> Option<Shape> {
+        self.first_fit(shapes.into_iter().reduce(Shape::union)?)
+    }
+
+    /// The longest query, up to `shape`'s, that its bucket does not pad: the chunk that a
+    /// scheduler should cut from a prompt of `shape.query` waiting tokens.
+    pub fn largest_chunk(&self, shape: Shape) -> Option<u32> {
+        let is_exact = |&query: &u32| {
+            self.first_fit(Shape { query, ..shape }).is_some_and(|bucket| bucket.query == query)
+        };
+        self.grid.queries.up_to(shape.query).iter().copied().rfind(is_exact)
     }
 
     /// Whether exactly this bucket is in the set.
@@ -92,53 +113,62 @@ impl BucketSet {
     pub fn is_empty(&self) -> bool {
         self.buckets.is_empty()
     }
+
+    /// The batch sizes that occur.
+    pub(crate) fn batches(&self) -> &Ranks {
+        &self.grid.batches
+    }
+
+    /// The query lengths that occur.
+    pub(crate) fn queries(&self) -> &Ranks {
+        &self.grid.queries
+    }
 }
 
-/// First fit for every combination of the batch, query and block values that occur in a set.
-/// Any other shape has the answer of the combination that it rounds up to.
-#[derive(Clone)]
-struct FitTable {
+/// Every combination of the batch, query and block values that occur in a set; blocks vary
+/// fastest. Any shape has the same first fit as the cell that it rounds up to.
+#[derive(Clone, Default)]
+struct Grid {
     batches: Ranks,
     queries: Ranks,
     blocks: Ranks,
-    /// Positions in the set, or `u32::MAX`; blocks vary fastest.
-    fits: Vec<u32>,
 }
 
-impl FitTable {
+impl Grid {
     const FREE_CELLS: usize = 1 << 18;
     const CELLS_PER_BUCKET: usize = 16;
 
-    fn new(buckets: &[Shape]) -> Option<Self> {
-        let axis = |of: fn(&Shape) -> u32| {
-            let mut values: Vec<u32> = buckets.iter().map(of).collect();
-            values.dedup();
-            Ranks::new(values)
-        };
-        let (batches, queries, blocks) = (axis(|b| b.batch), axis(|b| b.query), axis(|b| b.blocks));
-        let row = blocks.values().len();
-        let plane = row.checked_mul(queries.values().len())?;
-        let cells = plane.checked_mul(batches.values().len())?;
+    fn new(buckets: &[Shape]) -> Self {
+        Self {
+            batches: Ranks::new(buckets.iter().map(|bucket| bucket.batch)),
+            queries: Ranks::new(buckets.iter().map(|bucket| bucket.query)),
+            blocks: Ranks::new(buckets.iter().map(|bucket| bucket.blocks)),
+        }
+    }
+
+    fn tabulate(&self, buckets: &[Shape]) -> Option<Vec<u32>> {
+        let row = self.blocks.values().len();
+        let plane = row.checked_mul(self.queries.values().len())?;
+        let cells = plane.checked_mul(self.batches.values().len())?;
         if cells == 0 || cells > Self::FREE_CELLS + Self::CELLS_PER_BUCKET * buckets.len() {
             return None;
         }
 
-        let mut table = Self { batches, queries, blocks, fits: vec![u32::MAX; cells] };
+        let mut fits = vec![u32::MAX; cells];
         for (index, &bucket) in buckets.iter().enumerate() {
-            let cell = table.cell(bucket)?;
-            table.fits[cell] = index.try_into().ok()?;
+            fits[self.cell(bucket)?] = index.try_into().ok()?;
         }
         // The first fit is the smallest position at or above a cell on all three axes.
-        for line in table.fits.chunks_exact_mut(row) {
+        for line in fits.chunks_exact_mut(row) {
             let mut first = u32::MAX;
             for fit in line.iter_mut().rev() {
                 first = first.min(*fit);
                 *fit = first;
             }
         }
-        table.fits.chunks_exact_mut(plane).for_each(|plane| inherit_from_next(plane, row));
-        inherit_from_next(&mut table.fits, plane);
-        Some(table)
+        fits.chunks_exact_mut(plane).for_each(|plane| inherit_from_next(plane, row));
+        inherit_from_next(&mut fits, plane);
+        Some(fits)
     }
 
     #[inline]
