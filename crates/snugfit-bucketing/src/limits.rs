@@ -10,8 +10,8 @@ use crate::{Phase, Shape};
 ///
 /// The limits decide which shapes are *reachable*:
 ///
-/// - A prompt with cached context runs alone, and its new and cached tokens together stay within
-///   the model length.
+/// - A prompt with cached context runs alone, as does every prompt of a Mamba model. Its new and
+///   cached tokens together stay within the model length.
 /// - Prompts without context may share a step: as up to `max_num_prefill_seqs` rows with
 ///   batch × query within the token budget, or, with merged prefill, joined into one row.
 /// - A decode step has one row for each token in flight, so speculation multiplies both its
@@ -138,11 +138,17 @@ impl Limits {
     /// The most rows that a step of this phase can have.
     pub fn largest_batch(&self, phase: Phase) -> u32 {
         match phase {
-            Phase::Prompt if self.merged_prefill => 1,
+            Phase::Prompt if self.merged_prefill || self.mamba_chunk_size > 0 => 1,
             Phase::Prompt => {
-                self.max_num_prefill_seqs.min(self.max_num_seqs).min(self.max_num_batched_tokens)
+                // Rows of one token would be a decode step.
+                let within_budget = (self.max_num_batched_tokens / 2).max(1);
+                self.max_num_prefill_seqs.min(self.max_num_seqs).min(within_budget)
             }
-            Phase::Decode => self.max_num_seqs.saturating_mul(self.tokens_per_decode()),
+            Phase::Decode => {
+                // Each sequence counts at least one block.
+                let within_cache = self.cache_blocks(phase).saturating_mul(self.sharing_factor);
+                self.max_num_seqs.min(within_cache).saturating_mul(self.tokens_per_decode())
+            }
         }
     }
 

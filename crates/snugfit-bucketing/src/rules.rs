@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::{BucketSet, Limits, Phase, Plan, Shape, SlidingWindow};
+use crate::{Limits, Phase, Plan, Shape, SlidingWindow};
 
 /// Why vllm-gaudi leaves a bucket out of its plan.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -61,17 +61,11 @@ pub(crate) struct Rules {
     limits: Limits,
     window: Option<SlidingWindow>,
     most_context: u32,
-    sequence_blocks: u32,
 }
 
 impl Rules {
     pub(crate) fn new(limits: &Limits, window: Option<SlidingWindow>) -> Self {
-        Self {
-            limits: *limits,
-            window,
-            most_context: limits.most_prompt_blocks(1),
-            sequence_blocks: limits.blocks_for(Phase::Decode, limits.max_model_len),
-        }
+        Self { limits: *limits, window, most_context: limits.most_prompt_blocks(1) }
     }
 
     /// The bucket as the engine keeps it.
@@ -82,7 +76,7 @@ impl Rules {
             Phase::Decode if !self.limits.contiguous_pa && bucket.blocks < bucket.batch => {
                 Err(DropRule::FewerBlocksThanRows)
             }
-            Phase::Decode => Ok(self.corrected(bucket)),
+            Phase::Decode => Ok(self.limits.corrected(bucket)),
         }
     }
 
@@ -120,27 +114,37 @@ impl Rules {
             _ => Ok(()),
         }
     }
+}
 
-    /// A paged decode bucket has no more blocks than its rows can hold.
-    fn corrected(&self, bucket: Shape) -> Shape {
-        if self.limits.contiguous_pa {
-            return bucket;
-        }
-        let most = bucket.batch.saturating_mul(self.sequence_blocks);
-        Shape { blocks: bucket.blocks.min(most), ..bucket }
+impl Limits {
+    /// The one or two decode buckets that vllm-gaudi derives from `seed` for speculative decoding,
+    /// and warms beside it. None without speculation.
+    pub fn speculative_buckets(&self, seed: Shape) -> impl Iterator<Item = Shape> + use<> {
+        let tokens = self.tokens_per_decode();
+        let wide = Shape { batch: seed.batch.saturating_mul(tokens), ..seed };
+        let full = self.corrected(Shape { blocks: seed.blocks.saturating_mul(tokens), ..wide });
+        let wide = (wide.batch <= wide.blocks).then(|| self.corrected(wide));
+        wide.filter(|&wide| wide != full).into_iter().chain([full]).filter(move |_| tokens > 1)
     }
 
-    /// The decode buckets with those that the engine derives from them for speculation.
-    pub(crate) fn with_speculation(&self, seeds: BucketSet) -> BucketSet {
-        let tokens = self.limits.tokens_per_decode();
-        if tokens == 1 {
-            return seeds;
+    /// A paged decode bucket has no more blocks than its rows can hold.
+    #[inline]
+    fn corrected(&self, bucket: Shape) -> Shape {
+        if self.contiguous_pa {
+            return bucket;
         }
-        let derived = seeds.iter().flat_map(|seed| {
-            let wide = Shape { batch: seed.batch.saturating_mul(tokens), ..seed };
-            let full = Shape { blocks: seed.blocks.saturating_mul(tokens), ..wide };
-            [Some(full), (wide.batch <= wide.blocks).then_some(wide)]
-        });
-        seeds.iter().chain(derived.flatten().map(|bucket| self.corrected(bucket))).collect()
+        let most = bucket.batch.saturating_mul(self.blocks_for(Phase::Decode, self.max_model_len));
+        Shape { blocks: bucket.blocks.min(most), ..bucket }
+    }
+}
+
+impl Plan {
+    /// This plan with the decode buckets that the engine derives for speculation.
+    pub(crate) fn with_speculation(mut self, limits: &Limits) -> Self {
+        if limits.num_speculative_tokens > 0 {
+            let derived = self.decode.iter().flat_map(|seed| limits.speculative_buckets(seed));
+            self.decode = self.decode.iter().chain(derived).collect();
+        }
+        self
     }
 }

@@ -130,6 +130,13 @@ pub enum Problem {
         /// Why not.
         reason: Unwarmed,
     },
+    /// A prompt bucket of a Mamba model is shorter than one chunk, which fails an assertion.
+    BelowChunk {
+        /// The bucket.
+        bucket: Shape,
+        /// `mamba_chunk_size`.
+        chunk: u32,
+    },
     /// A decode bucket has more blocks than any step within the sharing factor.
     AboveCache {
         /// The bucket.
@@ -219,6 +226,11 @@ impl fmt::Display for Problem {
             Self::NeverWarmed { phase, bucket, reason } => {
                 write!(f, "the {phase} bucket {bucket} is never warmed: {reason}")
             }
+            Self::BelowChunk { bucket, chunk } => write!(
+                f,
+                "vllm-gaudi crashes warming {bucket}, whose query is below mamba_chunk_size \
+                 {chunk}; make it a multiple of that"
+            ),
             Self::AboveCache { bucket, limit } => write!(
                 f,
                 "{bucket} is above the {limit} blocks that the cache and the sharing factor allow, \

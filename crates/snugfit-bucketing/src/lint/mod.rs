@@ -173,7 +173,7 @@ impl Lint<'_> {
         let drafts = self.limits.num_speculative_tokens;
         self.extend(None, limits.merged_prefill.then_some(Problem::MergedContext));
         self.extend(None, (drafts > 1).then_some(Problem::PartialSpeculation { drafts }));
-        let plan = self.settings.with_speculation(seeds, self.limits);
+        let plan = seeds.with_speculation(self.limits);
         self.report(plan, has_file)
     }
 
@@ -191,13 +191,15 @@ const KINDS_OF_BUCKET_PROBLEM: usize = 16;
 
 /// Whether two buckets have the same problem.
 fn are_alike(a: &Problem, b: &Problem) -> bool {
-    use Problem::{AboveCache, Changed, Dropped, NeverWarmed};
+    use Problem::{AboveCache, BelowChunk, Changed, Dropped, NeverWarmed};
     match (a, b) {
         (Dropped { rule: a, .. }, Dropped { rule: b, .. }) => discriminant(a) == discriminant(b),
         (NeverWarmed { reason: a, phase, .. }, NeverWarmed { reason: b, phase: other, .. }) => {
             phase == other && discriminant(a) == discriminant(b)
         }
-        (Changed { .. }, Changed { .. }) | (AboveCache { .. }, AboveCache { .. }) => true,
+        (Changed { .. } | AboveCache { .. } | BelowChunk { .. }, _) => {
+            discriminant(a) == discriminant(b)
+        }
         _ => false,
     }
 }

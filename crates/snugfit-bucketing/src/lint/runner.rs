@@ -12,6 +12,9 @@ pub(super) fn bucket_problem(
 ) -> Option<Problem> {
     let never_warmed = |reason| Problem::NeverWarmed { phase, bucket, reason };
     match phase {
+        Phase::Prompt if bucket.query < limits.mamba_chunk_size => {
+            Some(Problem::BelowChunk { bucket, chunk: limits.mamba_chunk_size })
+        }
         Phase::Prompt => unwarmed_prompt(&plan.prompt, limits, bucket).map(never_warmed),
         Phase::Decode if limits.contiguous_pa => {
             // The cache has one spare block, for padding.

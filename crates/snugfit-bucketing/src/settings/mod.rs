@@ -172,7 +172,7 @@ impl Settings {
     /// If the limits are invalid, a setting clashes with another or with a limit, the plan would
     /// be too large, or the bucket file cannot be used.
     pub fn plan(&self, limits: &Limits) -> Result<Plan, SettingsError> {
-        let mut plan = self.with_speculation(self.seeds(limits, Defaults::GiveWay)?, limits);
+        let mut plan = self.seeds(limits, Defaults::GiveWay)?.with_speculation(limits);
         if !self.enabled {
             return Ok(plan);
         }
@@ -192,7 +192,7 @@ impl Settings {
     ///
     /// As [`plan`](Self::plan), and wherever else vllm-gaudi fails to generate buckets.
     pub fn engine_plan(&self, limits: &Limits) -> Result<Plan, SettingsError> {
-        Ok(self.with_speculation(self.engine_seeds(limits)?, limits))
+        Ok(self.engine_seeds(limits)?.with_speculation(limits))
     }
 
     /// The engine's plan before it adds buckets for speculation.
@@ -214,11 +214,6 @@ impl Settings {
             Some(phase) => Err(SettingsError::MissingPhase { phase }),
             None => Ok(plan),
         }
-    }
-
-    pub(crate) fn with_speculation(&self, seeds: Plan, limits: &Limits) -> Plan {
-        let rules = Rules::new(limits, self.sliding_window);
-        Plan { decode: rules.with_speculation(seeds.decode), ..seeds }
     }
 
     pub(crate) fn read_file(&self) -> Result<Option<BucketFile>, SettingsError> {
