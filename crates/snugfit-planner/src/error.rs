@@ -21,6 +21,9 @@ pub enum PlanError {
         /// The tightest budget of the same kind that gives a plan.
         smallest: Budget,
     },
+    /// The budget is stated in terms of traffic, and there is none.
+    #[error("finding {0} needs traffic here; give some, or ask for a number of buckets")]
+    NoTraffic(Budget),
     /// The sizes make no ladder.
     #[error(transparent)]
     Ladder(#[from] LadderError),

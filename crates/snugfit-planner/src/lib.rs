@@ -5,6 +5,7 @@ pub mod cost;
 mod demand;
 mod detour;
 mod error;
+pub mod export;
 mod grid;
 mod ladder;
 mod optimiser;

@@ -1,0 +1,32 @@
+//! Plans for engines other than vllm-gaudi, each judged under that engine's own fit rule.
+//!
+//! ```
+//! use snugfit_bucketing::Limits;
+//! use snugfit_planner::export::{Axis, Engine, Exporter, Sizes, Verdict};
+//! use snugfit_planner::CostModel;
+//!
+//! let limits = Limits { max_num_batched_tokens: 1024, ..Limits::default() };
+//! let day = |steps: [(u32, u64); 2]| Sizes::default().with(Axis::StepTokens, steps);
+//! let (monday, tuesday) = (day([(40, 900), (600, 100)]), day([(44, 800), (590, 90)]));
+//!
+//! let export = Exporter::new(Engine::Tpu, &limits, &CostModel::default())
+//!     .traffic(&monday)
+//!     .trial(&monday, &tuesday)
+//!     .export(None)?;
+//! assert_eq!(export.lists[0].verdict, Verdict::LessPadding);
+//! assert!(export.settings.contains("compilation_sizes"));
+//! # Ok::<(), snugfit_planner::PlanError>(())
+//! ```
+
+mod encoder;
+mod engine;
+mod exporter;
+mod rule;
+mod sizes;
+mod spend;
+
+pub use self::encoder::Encoder;
+pub use self::engine::Engine;
+pub use self::exporter::{Export, Exporter, List, Trial, Verdict};
+pub use self::rule::{LadderScore, Rule};
+pub use self::sizes::{Axis, Sizes};
