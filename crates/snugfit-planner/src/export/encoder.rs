@@ -42,9 +42,12 @@ impl Encoder<'_> {
     /// The usual grid: batches that double from 1 and lengths that double from the alignment,
     /// each ending at its limit.
     pub fn powers_of_two(&self) -> Plan {
-        let axis = |first: u32, top| doubling(first.max(1)).take_while(move |&size| size < top).chain([top]);
+        let axis = |first: u32, top| {
+            doubling(first.max(1)).take_while(move |&size| size < top).chain([top])
+        };
         let rows = axis(1, self.limits.max_num_seqs).flat_map(|batch| {
-            axis(self.alignment, self.limits.max_model_len).map(move |length| Shape::new(batch, length, 0))
+            axis(self.alignment, self.limits.max_model_len)
+                .map(move |length| Shape::new(batch, length, 0))
         });
         Plan::new(rows, [])
     }

@@ -62,7 +62,8 @@ impl Engine {
             }
             Self::Sglang | Self::SglangLegacy => {
                 let current = self == Self::Sglang;
-                let strides = [(32, 4), (256, 16), (512, 32), (1024, 64), (4096, 256), (budget, 512)];
+                let strides =
+                    [(32, 4), (256, 16), (512, 32), (1024, 64), (4096, 256), (budget, 512)];
                 let prefill = Rule::new(Axis::PrefillTokens, budget, stepped(strides, budget));
                 let requests = sglang_requests(seqs, drafted > 1).chain(current.then_some(seqs));
                 vec![
@@ -89,7 +90,10 @@ impl Engine {
                     fit: Fit::Strict { margin },
                     ..Rule::new(axis, top, sizes())
                 };
-                vec![rule(Axis::PromptLength, 0), rule(Axis::SequenceLength, limits.num_speculative_tokens)]
+                vec![
+                    rule(Axis::PromptLength, 0),
+                    rule(Axis::SequenceLength, limits.num_speculative_tokens),
+                ]
             }
         }
     }
@@ -99,11 +103,15 @@ impl Engine {
     /// An axis without a ladder keeps the engine's default, so the text can be empty.
     pub fn settings(self, limits: &Limits, ladders: &BTreeMap<Axis, Ladder>) -> String {
         let flags = |flags: &[(Axis, &str)]| {
-            let flag = |(axis, flag): &(_, _)| Some(format!("{flag} {}", join(ladders.get(axis)?.sizes(), " ")));
+            let flag = |(axis, flag): &(_, _)| {
+                Some(format!("{flag} {}", join(ladders.get(axis)?.sizes(), " ")))
+            };
             flags.iter().filter_map(flag).collect::<Vec<_>>().join(" ")
         };
         let members = |keys: &[(Axis, &str)]| {
-            let member = |(axis, key): &(_, _)| Some(format!("\"{key}\":[{}]", join(ladders.get(axis)?.sizes(), ",")));
+            let member = |(axis, key): &(_, _)| {
+                Some(format!("\"{key}\":[{}]", join(ladders.get(axis)?.sizes(), ",")))
+            };
             keys.iter().filter_map(member).collect::<Vec<_>>()
         };
         let line = match self {

@@ -117,7 +117,10 @@ impl<'a> Exporter<'a> {
 
     /// Makes the sizes of one list multiples of `step`.
     pub fn alignment(mut self, axis: Axis, step: u32) -> Self {
-        self.rules.iter_mut().filter(|rule| rule.axis == axis).for_each(|rule| rule.alignment = step);
+        self.rules
+            .iter_mut()
+            .filter(|rule| rule.axis == axis)
+            .for_each(|rule| rule.alignment = step);
         self
     }
 
@@ -154,7 +157,9 @@ impl<'a> Exporter<'a> {
     pub fn export(&self, budget: Option<Budget>) -> Result<Export, PlanError> {
         self.limits.validate()?;
         let lengths: Vec<usize> = match budget {
-            None => (self.rules.iter()).map(|r| r.default.sizes().len().max(self.least(r))).collect(),
+            None => {
+                (self.rules.iter()).map(|r| r.default.sizes().len().max(self.least(r))).collect()
+            }
             Some(budget) => {
                 let least = self.rules.iter().map(|rule| self.least(rule)).sum();
                 spend::within(budget, least, self.cost, |total| self.candidate(total - least))?
@@ -163,7 +168,9 @@ impl<'a> Exporter<'a> {
         let lists = self.rules.iter().zip(lengths).map(|(rule, length)| self.list(rule, length));
         let lists = lists.collect::<Result<Vec<_>, _>>()?;
         let changed: BTreeMap<_, _> = (lists.iter())
-            .filter(|list| list.verdict != Verdict::KeepDefault || list.rule.default.top() != list.rule.top)
+            .filter(|list| {
+                list.verdict != Verdict::KeepDefault || list.rule.default.top() != list.rule.top
+            })
             .map(|list| (list.rule.axis, list.recommended()))
             .collect();
         Ok(Export { settings: self.engine.settings(&self.limits, &changed), lists })
@@ -172,10 +179,12 @@ impl<'a> Exporter<'a> {
     /// The length of each list when `spare` sizes are shared out beyond the fewest possible.
     fn candidate(&self, mut spare: usize) -> Result<Candidate<Vec<usize>>, PlanError> {
         let mut weights: usize = self.rules.iter().map(|rule| rule.default.sizes().len()).sum();
-        let mut candidate = Candidate { plan: Vec::new(), buckets: Vec::new(), overhead_percent: None };
+        let mut candidate =
+            Candidate { plan: Vec::new(), buckets: Vec::new(), overhead_percent: None };
         for rule in &self.rules {
             let weight = rule.default.sizes().len();
-            let share = if weight == weights { spare } else { spare.saturating_mul(weight) / weights };
+            let share =
+                if weight == weights { spare } else { spare.saturating_mul(weight) / weights };
             (spare, weights) = (spare - share, weights - weight);
             let length = self.least(rule) + share;
             let ladder = self.fit(rule, self.traffic, length)?;
@@ -198,20 +207,28 @@ impl<'a> Exporter<'a> {
             trial = scores.map(|(fitted, default)| Trial { fitted, default });
         }
         let verdict = match trial {
-            Some(Trial { fitted, default }) if fitted.padding_percent * LEAST_GAIN < default.padding_percent => {
+            Some(Trial { fitted, default })
+                if fitted.padding_percent * LEAST_GAIN < default.padding_percent =>
+            {
                 Verdict::LessPadding
             }
             _ if !self.allows_default(rule, length) => Verdict::Constraints,
             None => Verdict::Untried,
             // Adding the top to a default that ends far below it would pad steps many times over.
             Some(Trial { fitted, default })
-                if fitted.missed_percent < default.missed_percent || rule.default.top() < rule.top / 2 =>
+                if fitted.missed_percent < default.missed_percent
+                    || rule.default.top() < rule.top / 2 =>
             {
                 Verdict::Coverage
             }
             Some(_) => Verdict::KeepDefault,
         };
-        Ok(List { rule: rule.clone(), fitted: self.fit(rule, self.traffic, length)?, trial, verdict })
+        Ok(List {
+            rule: rule.clone(),
+            fitted: self.fit(rule, self.traffic, length)?,
+            trial,
+            verdict,
+        })
     }
 
     fn allows_default(&self, rule: &Rule, length: usize) -> bool {
@@ -222,7 +239,12 @@ impl<'a> Exporter<'a> {
             && along(&self.forbidden, rule).all(|size| !sizes.contains(&size))
     }
 
-    fn fit(&self, rule: &Rule, traffic: Option<&Sizes>, length: usize) -> Result<Ladder, PlanError> {
+    fn fit(
+        &self,
+        rule: &Rule,
+        traffic: Option<&Sizes>,
+        length: usize,
+    ) -> Result<Ladder, PlanError> {
         let mut planner = LadderPlanner::new(rule.top)
             .alignment(rule.alignment)
             .pin(along(&self.pinned, rule))
@@ -233,7 +255,8 @@ impl<'a> Exporter<'a> {
         let steps = traffic.into_iter().flat_map(|traffic| traffic.along(rule.axis));
         planner = match rule.fit {
             Fit::Strict { margin } => {
-                let drafted = |(step, count): (u32, _)| (step.saturating_add(margin).min(rule.top), count);
+                let drafted =
+                    |(step, count): (u32, _)| (step.saturating_add(margin).min(rule.top), count);
                 planner.strict().traffic(steps.map(drafted))
             }
             Fit::RoundUp | Fit::AtMostDouble => planner.traffic(steps),
@@ -243,7 +266,8 @@ impl<'a> Exporter<'a> {
 
     /// The fewest graphs that a list can have.
     fn least(&self, rule: &Rule) -> usize {
-        let mut sizes: Vec<_> = along(&self.pinned, rule).chain([rule.top]).chain(extra(rule)).collect();
+        let mut sizes: Vec<_> =
+            along(&self.pinned, rule).chain([rule.top]).chain(extra(rule)).collect();
         sizes.sort_unstable();
         sizes.dedup();
         sizes.len()

@@ -54,7 +54,9 @@ impl Rule {
         let size = ladder.fit(step)?;
         match self.fit {
             Fit::RoundUp => Some(size),
-            Fit::AtMostDouble => (size.div_ceil(2) <= step || size == ladder.sizes()[0]).then_some(size),
+            Fit::AtMostDouble => {
+                (size.div_ceil(2) <= step || size == ladder.sizes()[0]).then_some(size)
+            }
             Fit::Strict { margin } => {
                 let above = step.saturating_add(margin).saturating_add(1);
                 Some(ladder.fit(above).unwrap_or(ladder.top()))

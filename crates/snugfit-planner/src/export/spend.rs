@@ -29,12 +29,12 @@ pub(super) fn within<T>(
         Ok(plan(count)?.buckets.iter().map(|&bucket| of(cost, bucket)).sum())
     };
     let overhead = |count| plan(count)?.overhead_percent.ok_or(PlanError::NoTraffic(budget));
-    let most_within = |amount: f64, of, smallest: fn(f64) -> Budget| {
-        match first(least, |count| Ok(sum(count, of)? > amount))? {
-            Some(count) if count == least => Err(too_small(smallest(sum(least, of)?))),
-            Some(count) => Ok(count - 1),
-            None => Ok(MOST_BUCKETS),
-        }
+    let most_within = |amount: f64, of, smallest: fn(f64) -> Budget| match first(least, |count| {
+        Ok(sum(count, of)? > amount)
+    })? {
+        Some(count) if count == least => Err(too_small(smallest(sum(least, of)?))),
+        Some(count) => Ok(count - 1),
+        None => Ok(MOST_BUCKETS),
     };
 
     let count = match budget {
@@ -54,8 +54,10 @@ pub(super) fn within<T>(
             };
             count
         }
-        Budget::Knee => first(least, |count| Ok(overhead(count)? - overhead(2 * count + 1)? < 1.0))?
-            .unwrap_or(MOST_BUCKETS),
+        Budget::Knee => {
+            first(least, |count| Ok(overhead(count)? - overhead(2 * count + 1)? < 1.0))?
+                .unwrap_or(MOST_BUCKETS)
+        }
     };
     Ok(plan(count)?.plan)
 }
