@@ -1,6 +1,9 @@
 #![doc = include_str!("../README.md")]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
+#[cfg(feature = "runner")]
+mod runner;
+
 #[cfg(feature = "bucketing")]
 pub use snugfit_bucketing as bucketing;
 #[cfg(feature = "cuda")]
@@ -21,3 +24,8 @@ pub use snugfit_pjrt as pjrt;
 pub use snugfit_planner as planner;
 #[cfg(feature = "traffic")]
 pub use snugfit_traffic as traffic;
+
+#[cfg(feature = "runner")]
+pub use crate::runner::{
+    BoxError, Bucket, Error, Inputs, Model, Outcome, Runner, WarmUp, stage_padded, upload_padded,
+};

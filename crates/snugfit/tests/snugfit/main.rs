@@ -1,0 +1,5 @@
+//! Tests of the `Runner`.
+
+mod steps;
+mod support;
+mod swap;
