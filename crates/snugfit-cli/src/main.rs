@@ -3,9 +3,11 @@
 #![allow(dead_code)]
 
 mod commands {
+    pub(crate) mod buckets;
     pub(crate) mod completions;
 }
 mod interrupt;
+mod limits;
 mod output;
 
 use std::process::ExitCode;
@@ -30,6 +32,8 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// Print the buckets that vllm-gaudi would generate for these limits and variables
+    Buckets(commands::buckets::Args),
     /// Print a shell's completion script
     Completions(commands::completions::Args),
 }
@@ -45,6 +49,7 @@ fn main() -> ExitCode {
         .init();
 
     let outcome = match cli.command {
+        Command::Buckets(args) => commands::buckets::run(args),
         Command::Completions(args) => commands::completions::run(args),
     };
     outcome.unwrap_or_else(|error| {
