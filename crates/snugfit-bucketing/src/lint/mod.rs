@@ -157,18 +157,9 @@ impl Lint<'_> {
         // A batch of prompts without a bucket is no hole there: the engine splits it.
         self.extend(None, lone_prompt_holes(&seeds.prompt, limits).into_iter().map(Problem::Hole));
         self.extend(None, runner::unplanned_group(&seeds.prompt, limits));
-        // It also counts the cache in its own blocks, whatever the decode block size.
-        let decode_limits = &if limits.contiguous_pa {
-            Limits { decode_block_size: None, ..*limits }
-        } else {
-            *limits
-        };
-        self.extend(
-            None,
-            decode_holes(&seeds.decode, decode_limits).into_iter().map(Problem::Hole),
-        );
+        self.extend(None, decode_holes(&seeds.decode, limits).into_iter().map(Problem::Hole));
         self.extend(None, runner::mixed_decodes(&seeds.decode, limits));
-        self.extend(None, runner::decode_cliff(&seeds.decode, decode_limits));
+        self.extend(None, runner::decode_cliff(&seeds.decode, limits));
 
         let drafts = self.limits.num_speculative_tokens;
         self.extend(None, limits.merged_prefill.then_some(Problem::MergedContext));

@@ -17,10 +17,11 @@ pub(super) fn bucket_problem(
         }
         Phase::Prompt => unwarmed_prompt(&plan.prompt, limits, bucket).map(never_warmed),
         Phase::Decode if limits.contiguous_pa => {
+            let cache = limits.cache_blocks(phase);
             // The cache has one spare block, for padding.
-            let runs = Shape { blocks: bucket.blocks.min(limits.num_blocks + 1), ..bucket };
+            let runs = Shape { blocks: bucket.blocks.min(cache.saturating_add(1)), ..bucket };
             let changed = (runs != bucket).then_some(Problem::Changed { bucket, to: runs });
-            neighbour(&plan.decode, bucket, limits.num_blocks).map(never_warmed).or(changed)
+            neighbour(&plan.decode, bucket, cache).map(never_warmed).or(changed)
         }
         Phase::Decode => {
             let limit = limits.most_decode_blocks(bucket.batch);
@@ -66,10 +67,12 @@ pub(super) fn mixed_decodes(set: &BucketSet, limits: &Limits) -> impl Iterator<I
     let in_use = ends.scan(0, |previous, end| {
         (std::mem::replace(previous, end.batch) < limits.max_num_seqs).then_some(end)
     });
-    in_use.filter(|end| limits.contiguous_pa && end.blocks < limits.num_blocks).filter_map(|end| {
-        let later = set.first_fit(Shape { blocks: end.blocks + 1, ..end })?;
-        Some(Problem::MixedDecode { bucket: end, runs: Shape { blocks: later.blocks, ..end } })
-    })
+    in_use
+        .filter(|end| limits.contiguous_pa && end.blocks < limits.cache_blocks(Phase::Decode))
+        .filter_map(|end| {
+            let later = set.first_fit(Shape { blocks: end.blocks + 1, ..end })?;
+            Some(Problem::MixedDecode { bucket: end, runs: Shape { blocks: later.blocks, ..end } })
+        })
 }
 
 /// A batch of fresh prompts that no bucket holds and the engine forms all the same.
