@@ -74,7 +74,7 @@ pub enum Error {
     /// A buffer or staging area was passed to another device than the one that made it.
     #[error("the {holder} belongs to another device; create it on the device that uses it")]
     ForeignDevice {
-        /// `"staging area"` or `"buffer"`.
+        /// What was passed, such as `"buffer"`.
         holder: &'static str,
     },
     /// Device memory or pinned host memory ran out.
