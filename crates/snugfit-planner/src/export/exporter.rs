@@ -6,7 +6,7 @@ use snugfit_bucketing::{Ladder, Limits, Shape};
 
 use super::rule::Fit;
 use super::spend::{self, Candidate};
-use super::{Axis, Engine, LadderScore, Rule, Sizes};
+use super::{Axis, AxisCounts, Engine, LadderScore, Rule};
 use crate::{Budget, CostModel, LadderPlanner, PlanError};
 
 /// A fitted list must cut padding by this factor to be worth a flag; less is within the noise.
@@ -20,8 +20,8 @@ pub struct Exporter<'a> {
     limits: Limits,
     cost: &'a CostModel,
     rules: Vec<Rule>,
-    traffic: Option<&'a Sizes>,
-    trial: Option<(&'a Sizes, &'a Sizes)>,
+    traffic: Option<&'a AxisCounts>,
+    trial: Option<(&'a AxisCounts, &'a AxisCounts)>,
     reserve: Option<f64>,
     pinned: Vec<(Axis, u32)>,
     forbidden: Vec<(Axis, u32)>,
@@ -106,12 +106,12 @@ impl<'a> Exporter<'a> {
     }
 
     /// Fits the lists to these steps.
-    pub fn traffic(self, traffic: &'a Sizes) -> Self {
+    pub fn traffic(self, traffic: &'a AxisCounts) -> Self {
         Self { traffic: Some(traffic), ..self }
     }
 
     /// Judges each list by fitting one as long to `fit` and scoring it on `held_out`.
-    pub fn trial(self, fit: &'a Sizes, held_out: &'a Sizes) -> Self {
+    pub fn trial(self, fit: &'a AxisCounts, held_out: &'a AxisCounts) -> Self {
         Self { trial: Some((fit, held_out)), ..self }
     }
 
@@ -242,7 +242,7 @@ impl<'a> Exporter<'a> {
     fn fit(
         &self,
         rule: &Rule,
-        traffic: Option<&Sizes>,
+        traffic: Option<&AxisCounts>,
         length: usize,
     ) -> Result<Ladder, PlanError> {
         let mut planner = LadderPlanner::new(rule.top)

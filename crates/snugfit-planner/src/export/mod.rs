@@ -2,11 +2,11 @@
 //!
 //! ```
 //! use snugfit_bucketing::Limits;
-//! use snugfit_planner::export::{Axis, Engine, Exporter, Sizes, Verdict};
+//! use snugfit_planner::export::{Axis, Engine, Exporter, AxisCounts, Verdict};
 //! use snugfit_planner::CostModel;
 //!
 //! let limits = Limits { max_num_batched_tokens: 1024, ..Limits::default() };
-//! let day = |steps: [(u32, u64); 2]| Sizes::default().with(Axis::StepTokens, steps);
+//! let day = |steps: [(u32, u64); 2]| AxisCounts::default().with(Axis::StepTokens, steps);
 //! let (monday, tuesday) = (day([(40, 900), (600, 100)]), day([(44, 800), (590, 90)]));
 //!
 //! let export = Exporter::new(Engine::Tpu, &limits, &CostModel::default())
@@ -18,15 +18,15 @@
 //! # Ok::<(), snugfit_planner::PlanError>(())
 //! ```
 
+mod axis;
 mod encoder;
 mod engine;
 mod exporter;
 mod rule;
-mod sizes;
 mod spend;
 
+pub use self::axis::{Axis, AxisCounts};
 pub use self::encoder::Encoder;
 pub use self::engine::Engine;
 pub use self::exporter::{Export, Exporter, List, Trial, Verdict};
 pub use self::rule::{LadderScore, Rule};
-pub use self::sizes::{Axis, Sizes};

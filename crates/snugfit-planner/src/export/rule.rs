@@ -2,7 +2,7 @@
 
 use snugfit_bucketing::Ladder;
 
-use super::{Axis, Sizes};
+use super::{Axis, AxisCounts};
 
 /// One of an engine's lists: what it counts, its default sizes and how a step picks from it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -65,7 +65,7 @@ impl Rule {
     }
 
     /// Sends the steps along this rule's axis through `ladder`. Gives nothing if there are none.
-    pub fn score(&self, ladder: &Ladder, traffic: &Sizes) -> Option<LadderScore> {
+    pub fn score(&self, ladder: &Ladder, traffic: &AxisCounts) -> Option<LadderScore> {
         let (mut steps, mut missed, mut real, mut padding) = (0.0, 0.0, 0.0, 0.0);
         for (step, count) in traffic.along(self.axis) {
             let count = count as f64;

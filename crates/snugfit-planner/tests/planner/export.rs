@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use snugfit_bucketing::{Histogram, Ladder, Limits, Phase, Shape};
-use snugfit_planner::export::{Axis, Encoder, Engine, Export, Exporter, Sizes, Verdict};
+use snugfit_planner::export::{Axis, AxisCounts, Encoder, Engine, Export, Exporter, Verdict};
 use snugfit_planner::{Budget, CostModel, PlanError};
 
 fn limits(max_num_seqs: u32, max_num_batched_tokens: u32) -> Limits {
@@ -27,7 +27,8 @@ fn export(
     [fit, later]: [&[(u32, u64)]; 2],
     budget: Option<Budget>,
 ) -> Result<Export, PlanError> {
-    let [fit, later] = [fit, later].map(|steps| Sizes::default().with(axis, steps.iter().copied()));
+    let [fit, later] =
+        [fit, later].map(|steps| AxisCounts::default().with(axis, steps.iter().copied()));
     Exporter::new(engine, &limits, &CostModel::default())
         .traffic(&fit)
         .trial(&fit, &later)
@@ -88,7 +89,7 @@ fn only_the_current_sglang_skips_a_graph_that_doubles_the_tokens() {
 
 #[test]
 fn a_step_without_a_graph_is_a_miss_and_is_not_padded() {
-    let steps = Sizes::default().with(Axis::StepTokens, [(50, 3), (850, 1)]);
+    let steps = AxisCounts::default().with(Axis::StepTokens, [(50, 3), (850, 1)]);
     let score = Engine::Vllm.rules(&Limits::default())[0].score(&ladder([100]), &steps).unwrap();
     assert_eq!((score.padding_percent, score.missed_percent), (15.0, 25.0));
 }
@@ -102,7 +103,7 @@ fn every_list_ends_exactly_at_its_limit_whatever_the_verdict() {
             .collect();
     for (seqs, budget) in [(45, 317), (1, 700), (256, 16_640), (3, 3)] {
         let limits = Limits { max_model_len: 10_000, ..limits(seqs, budget) };
-        let sizes = Sizes::from_shapes(&small, &limits);
+        let sizes = AxisCounts::from_shapes(&small, &limits);
         for engine in Engine::ALL {
             let export = Exporter::new(engine, &limits, &cost).trial(&sizes, &sizes).export(None);
             for list in export.unwrap().lists {

@@ -45,11 +45,11 @@ impl fmt::Display for Axis {
 
 /// How many steps had each size, along each axis that is known.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Sizes {
+pub struct AxisCounts {
     counts: BTreeMap<(Axis, u32), u64>,
 }
 
-impl Sizes {
+impl AxisCounts {
     /// What shapes alone can tell. Each pass counts as a step of its own, and the lengths of whole
     /// prompts and sequences stay unknown. Add better figures [`with`](Self::with) them.
     pub fn from_shapes(shapes: &Histogram, limits: &Limits) -> Self {
