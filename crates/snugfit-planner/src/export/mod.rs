@@ -1,4 +1,4 @@
-//! Plans for engines other than vllm-gaudi, each judged under that engine's own fit rule.
+//! Plans in the form that each engine takes, judged under that engine's own fit rule.
 //!
 //! ```
 //! use snugfit_bucketing::Limits;
@@ -22,6 +22,7 @@ mod axis;
 mod encoder;
 mod engine;
 mod exporter;
+mod gaudi;
 mod rule;
 mod spend;
 
@@ -29,4 +30,5 @@ pub use self::axis::{Axis, AxisCounts};
 pub use self::encoder::Encoder;
 pub use self::engine::Engine;
 pub use self::exporter::{Export, Exporter, List, Trial, Verdict};
+pub use self::gaudi::{gaudi_file, gaudi_flags, gaudi_variables};
 pub use self::rule::{LadderScore, Rule};
