@@ -6,18 +6,27 @@ use crate::Error;
 
 /// The number of elements in an array of these dimensions.
 pub(crate) fn element_count(array: &'static str, dims: &[usize]) -> Result<usize, Error> {
-    dims.iter()
-        .try_fold(1_usize, |count, &dim| count.checked_mul(dim))
-        .ok_or_else(|| Error::OutOfMemory { array, dims: dims.to_vec() })
+    product(dims).ok_or_else(|| Error::OutOfMemory { array, dims: dims.to_vec() })
+}
+
+#[inline]
+fn product(dims: &[usize]) -> Option<usize> {
+    dims.iter().try_fold(1, |count, dim| dim.checked_mul(count))
 }
 
 /// Checks that a caller's buffer is exactly as long as an array of these dimensions.
+#[inline(always)]
 pub(crate) fn check_len<T>(array: &'static str, buffer: &[T], dims: &[usize]) -> Result<(), Error> {
-    if buffer.len() == element_count(array, dims)? {
+    if product(dims) == Some(buffer.len()) {
         Ok(())
     } else {
-        Err(Error::BufferSize { array, len: buffer.len(), dims: dims.to_vec() })
+        Err(wrong_size(array, buffer.len(), dims))
     }
+}
+
+#[cold]
+fn wrong_size(array: &'static str, len: usize, dims: &[usize]) -> Error {
+    Error::BufferSize { array, len, dims: dims.to_vec() }
 }
 
 /// A new array, which `write` fills from front to back.

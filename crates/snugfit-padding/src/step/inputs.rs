@@ -84,6 +84,7 @@ impl<T> StepInputs<T> {
     ///
     /// # Errors
     /// The first error that `convert` returns.
+    #[inline]
     pub fn try_map<U, E>(
         self,
         mut convert: impl FnMut(T) -> Result<U, E>,

@@ -182,7 +182,8 @@ impl Layout {
     pub(super) fn locate(&self, position: usize) -> (usize, usize) {
         // Exact: the reciprocal is too large by less than 1, so the product by less than 2³²,
         // and distinct quotients are at least 2⁶³ ÷ block size > 2³² apart.
-        let index = ((u128::from(self.reciprocal) * (position as u128)) >> 63) as usize;
+        let index =
+            ((u128::from(self.reciprocal) * u128::from(2 * position as u64)) >> 64) as usize;
         (index, position - index * self.block_size as usize)
     }
 

@@ -2,6 +2,7 @@
 
 mod attention;
 mod decode;
+mod element;
 mod inputs;
 mod layout;
 mod mrope;
@@ -9,15 +10,11 @@ mod prefill;
 
 use ndarray::ArrayD;
 
+pub use self::element::Element;
 pub use self::inputs::StepInputs;
 use self::layout::Extent;
 pub use self::layout::{Layout, Mode};
 use crate::{Error, buffer};
-
-/// An integer type that step inputs can be written in: in practice `i32` or `i64`.
-pub trait Element: Copy + Ord + From<i32> {}
-
-impl<T: Copy + Ord + From<i32>> Element for T {}
 
 /// What one sequence brings to a step.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -179,21 +176,4 @@ fn check_index(what: &'static str, value: u64) -> Result<u32, Error> {
     } else {
         Err(Error::IndexOverflow { what, value })
     }
-}
-
-/// Converts a count or an index that is known to be below 2³¹.
-#[inline]
-fn element<I: Element>(value: usize) -> I {
-    I::from(value as i32)
-}
-
-/// Copies ids, and says whether all of them are at most `max`, itself below 2³¹.
-#[inline]
-fn copy_ids<I: Element>(out: &mut [I], ids: &[u32], max: u32) -> bool {
-    let mut signs = 0;
-    for (out, &id) in out.iter_mut().zip(ids) {
-        *out = I::from(id as i32);
-        signs |= id | max.wrapping_sub(id);
-    }
-    signs as i32 >= 0
 }

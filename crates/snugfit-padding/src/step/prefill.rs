@@ -1,9 +1,7 @@
 //! The shape and inputs of a prefill step, rectangular or merged.
 
-use super::{
-    Element, Extent, Layout, Measure, Mode, Sequence, Step, StepInputs, check_ids, check_sequence,
-    copy_ids, element,
-};
+use super::element::{Element, TOKEN_LIMIT, all_below, copy_ids, count_from, element};
+use super::{Extent, Layout, Measure, Mode, Sequence, Step, StepInputs, check_ids, check_sequence};
 use crate::Error;
 use crate::buffer::Cursor;
 
@@ -56,8 +54,8 @@ pub(super) fn write<I: Element>(
         let mut end = row * extent.query;
         for sequence in sequences {
             let (query, context) = (sequence.tokens.len(), context_blocks(layout, sequence));
-            in_range &= copy_ids(tokens.take(query), sequence.tokens, i32::MAX as u32);
-            in_range &= copy_ids(block_list.take(context.len()), context, layout.num_blocks() - 1);
+            in_range &= copy_checked(tokens.take(query), sequence.tokens, TOKEN_LIMIT);
+            in_range &= copy_checked(block_list.take(context.len()), context, layout.num_blocks());
             in_range &= write_slots(slots.take(query), layout, sequence);
             count_from(positions.take(query), sequence.computed as usize);
             end += query;
@@ -78,6 +76,11 @@ pub(super) fn write<I: Element>(
     if in_range { Ok(()) } else { check_ids(layout, step.sequences) }
 }
 
+fn copy_checked<I: Element>(out: &mut [I], ids: &[u32], limit: u32) -> bool {
+    copy_ids(out, ids);
+    all_below(out, limit)
+}
+
 /// Writes one run of consecutive slots for each block, and says whether all are in the cache.
 fn write_slots<I: Element>(mut out: &mut [I], layout: &Layout, sequence: &Sequence<'_>) -> bool {
     let block_size = layout.block_size() as usize;
@@ -91,12 +94,4 @@ fn write_slots<I: Element>(mut out: &mut [I], layout: &Layout, sequence: &Sequen
         (out, offset) = (rest, 0);
     }
     true
-}
-
-/// Writes `first`, `first + 1` and so on.
-pub(super) fn count_from<I: Element>(out: &mut [I], first: usize) {
-    // Counting in 32 bits lets the compiler use twice the vector lanes.
-    for (out, value) in out.iter_mut().zip(first as u32..) {
-        *out = I::from(value as i32);
-    }
 }

@@ -90,6 +90,23 @@ fn each_speculative_token_is_a_row_that_sees_the_ones_before() {
 }
 
 #[test]
+fn tables_of_every_length_are_listed_exactly() {
+    let layout = Layout::new(Mode::PagedDecode, 1, 100).unwrap();
+    let table: Vec<u32> = (0..70).rev().collect();
+    for (len, spare) in (1..=70).flat_map(|len| [0, 1, 20].map(|spare| (len, spare))) {
+        let lens = [len, 71 - len];
+        let sequences = lens.map(|len| sequence(&[1], len as u32 - 1, &table));
+        let inputs = flat(&layout.step(&sequences).unwrap(), [2, 1, 71 + spare as u32]);
+        let ids = lens.iter().flat_map(|&len| &table[..len]).map(|&id| i64::from(id));
+        assert_eq!(inputs.block_list, [ids.collect(), vec![100; spare]].concat());
+        assert_eq!(
+            inputs.block_groups,
+            [vec![0; len], vec![1; 71 - len], vec![-1; spare]].concat()
+        );
+    }
+}
+
+#[test]
 fn rectangular_prefill_gives_each_prompt_a_row() {
     let step = layout(Mode::RectangularPrefill).step(&PROMPTS).unwrap();
     assert_eq!(step.shape(), [2, 3, 0]);
