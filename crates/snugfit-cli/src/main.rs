@@ -9,6 +9,7 @@ mod commands {
 mod interrupt;
 mod limits;
 mod output;
+mod traffic;
 
 use std::process::ExitCode;
 

@@ -77,14 +77,13 @@ impl Traffic {
     /// The rows of [`to_csv`](Self::to_csv) under `shapes`, beside a format version and the totals.
     /// [`read`](crate::read) reads its JSON back.
     pub fn to_stored(&self) -> impl Serialize {
-        let shapes: Vec<_> = entries(&self.histogram(), &self.shapeless).collect();
         File {
             version: VERSION,
             requests: self.requests,
-            steps: shapes.iter().fold(0, |steps, entry| steps.saturating_add(entry.count)),
+            steps: self.steps(),
             padded_only: self.padded_only,
             skipped: &self.skipped,
-            shapes,
+            shapes: entries(&self.histogram(), &self.shapeless).collect(),
         }
     }
 }

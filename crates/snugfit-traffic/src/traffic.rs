@@ -41,6 +41,14 @@ impl Traffic {
         parts.flat_map(|part| part.histogram.iter_unsorted()).collect()
     }
 
+    /// The number of steps, with or without a shape.
+    pub fn steps(&self) -> u64 {
+        let parts = self.slices.iter().chain([&self.unordered]);
+        parts.fold(self.shapeless.total(), |steps, part| {
+            steps.saturating_add(part.histogram.total())
+        })
+    }
+
     /// Splits off about the last `share` of the slices, at least one, so that a plan fitted to
     /// the rest can be judged on it. Returns (the rest, that later part), or `None` if there are
     /// not two slices. Steps without an order stay with the rest.
