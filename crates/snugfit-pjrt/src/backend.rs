@@ -1,7 +1,7 @@
 //! A plugin's device as a snugfit back end.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 
 use snugfit_device::backend::{Adopt, Source, Stored};
@@ -9,7 +9,7 @@ use snugfit_device::{ArraySpec, Backend, Device, MemoryStats};
 
 use crate::compiler::Compiler;
 use crate::rows::RowUpdates;
-use crate::sys::{Client, HostMemory, Memory, Plugin};
+use crate::sys::{Client, HostMemory, Memory};
 use crate::{Error, OptionValue};
 
 type DeviceResult<T> = Result<T, snugfit_device::Error>;
@@ -77,7 +77,9 @@ impl PjrtOptions {
     /// created or is not private.
     pub fn open(&self, plugin: impl AsRef<Path>) -> Result<Device<Pjrt>, Error> {
         let plugin = plugin.as_ref();
-        let client = Arc::new(Client::open(Plugin::load(plugin)?, &self.client, self.device)?);
+        let plugin = &path::absolute(plugin)
+            .map_err(|error| Error::Load { path: plugin.to_owned(), reason: error.to_string() })?;
+        let client = Arc::new(Client::open(plugin, &self.client, self.device)?);
         let name = format!("pjrt-{}:{}", client.platform()?, self.device);
         let mut compiler = Compiler::new(&client);
         if let Some(folder) = &self.cache {

@@ -18,6 +18,9 @@ use crate::Error;
 /// Marks our files, finished or not. No other file in the folder is ever removed.
 const EXTENSION: &str = "snugfit-xla";
 
+/// Part of every key, so that a release with another layout of entries never reads these.
+const FORMAT_VERSION: u8 = 1;
+
 #[derive(Debug)]
 pub(crate) struct DiskCache {
     folder: PathBuf,
@@ -43,7 +46,7 @@ impl DiskCache {
         }
         let cache = Self {
             folder: folder.canonicalize().map_err(unusable)?,
-            context: Sha256::digest(context),
+            context: Sha256::new_with_prefix([FORMAT_VERSION]).chain_update(context).finalize(),
         };
         cache.trim(limit).map_err(unusable)?;
         Ok(cache)

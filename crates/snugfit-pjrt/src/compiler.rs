@@ -78,10 +78,21 @@ impl Compiler {
 
 /// The model and instruction sets of the first processor, on x86 or Arm.
 fn processor() -> io::Result<Vec<String>> {
-    const FIELDS: [&str; 5] = ["model name", "flags", "CPU implementer", "CPU part", "Features"];
     let info = fs::read_to_string("/proc/cpuinfo").map_err(|error| {
         io::Error::new(error.kind(), format!("/proc/cpuinfo must name the processor: {error}"))
     })?;
+    Ok(describe_processor(&info).map(Into::into).collect())
+}
+
+/// Leaves out what changes from one reading to the next, such as the clock.
+fn describe_processor(info: &str) -> impl Iterator<Item = &str> {
+    const FIELDS: [&str; 5] = ["model name", "flags", "CPU implementer", "CPU part", "Features"];
     let first = info.lines().take_while(|line| !line.is_empty());
-    Ok(first.filter(|line| FIELDS.iter().any(|f| line.starts_with(f))).map(Into::into).collect())
+    first.filter(|line| FIELDS.iter().any(|field| line.starts_with(field)))
+}
+
+#[test]
+fn a_processor_is_known_by_its_model_and_instructions_but_not_its_clock() {
+    let info = "model name\t: Ten\ncpu MHz\t: 2250.1\nflags\t: sse avx2\n\nmodel name\t: Ten\n";
+    assert!(describe_processor(info).eq(["model name\t: Ten", "flags\t: sse avx2"]));
 }

@@ -5,6 +5,7 @@ use std::fmt;
 use snugfit_device::{ArraySpec, DType};
 
 use crate::Error;
+use crate::sys::buffer_type;
 
 pub(crate) struct ElementType {
     dtype: DType,
@@ -20,18 +21,18 @@ const ELEMENT_TYPES: [ElementType; 12] = {
         ElementType { dtype, stablehlo, buffer_type: c, primitive_type: proto }
     }
     [
-        row(DType::I8, "i8", 2, 2),
-        row(DType::I16, "i16", 3, 3),
-        row(DType::I32, "i32", 4, 4),
-        row(DType::I64, "i64", 5, 5),
-        row(DType::U8, "ui8", 6, 6),
-        row(DType::U16, "ui16", 7, 7),
-        row(DType::U32, "ui32", 8, 8),
-        row(DType::U64, "ui64", 9, 9),
-        row(DType::F16, "f16", 10, 10),
-        row(DType::F32, "f32", 11, 11),
-        row(DType::F64, "f64", 12, 12),
-        row(DType::BF16, "bf16", 13, 16),
+        row(DType::I8, "i8", buffer_type::S8, 2),
+        row(DType::I16, "i16", buffer_type::S16, 3),
+        row(DType::I32, "i32", buffer_type::S32, 4),
+        row(DType::I64, "i64", buffer_type::S64, 5),
+        row(DType::U8, "ui8", buffer_type::U8, 6),
+        row(DType::U16, "ui16", buffer_type::U16, 7),
+        row(DType::U32, "ui32", buffer_type::U32, 8),
+        row(DType::U64, "ui64", buffer_type::U64, 9),
+        row(DType::F16, "f16", buffer_type::F16, 10),
+        row(DType::F32, "f32", buffer_type::F32, 11),
+        row(DType::F64, "f64", buffer_type::F64, 12),
+        row(DType::BF16, "bf16", buffer_type::BF16, 16),
     ]
 };
 

@@ -18,7 +18,7 @@ pub enum Error {
         path.display()
     )]
     Load {
-        /// The file that was asked for.
+        /// Where it was looked for.
         path: PathBuf,
         /// What the system said.
         reason: String,
@@ -37,8 +37,16 @@ pub enum Error {
         minor: i32,
     },
     /// The plugin loaded but did not start, usually for want of its hardware or driver.
-    #[error("the PJRT plugin did not start; check its device, driver and options")]
-    NoClient(#[source] CallError),
+    #[error(
+        "the PJRT plugin {} did not start; check its device, driver and options",
+        path.display()
+    )]
+    Start {
+        /// The plugin.
+        path: PathBuf,
+        /// What it said.
+        source: CallError,
+    },
     /// The plugin has no device of that number.
     #[error("there is no PJRT device {index}; the plugin has {count}, counted from 0")]
     NoDevice {
@@ -73,7 +81,7 @@ pub enum Error {
         source: snugfit_device::Error,
     },
     /// The disk cache cannot be set up.
-    #[error("cannot keep compiled programs in {}", folder.display())]
+    #[error("cannot keep compiled programs in {}; choose another folder, or no cache", folder.display())]
     Cache {
         /// The cache's folder.
         folder: PathBuf,
@@ -106,11 +114,6 @@ pub struct CallError {
     pub code: i32,
     /// The plugin's own words.
     pub message: String,
-}
-
-impl CallError {
-    pub(crate) const RESOURCE_EXHAUSTED: i32 = 8;
-    pub(crate) const UNIMPLEMENTED: i32 = 12;
 }
 
 impl From<Error> for snugfit_device::Error {

@@ -1,4 +1,4 @@
-//! The structs and table slots of the PJRT C API that this crate uses.
+//! The structs, table slots and constants of the PJRT C API that this crate uses.
 //!
 //! Fields keep their C names, so that a test can compare every offset with the plugin's header.
 
@@ -64,6 +64,7 @@ macro_rules! declare {
         const DECLARED: &[tests::Declared] = &[$(tests::Declared {
             name: $c,
             slot: &[$($slot)?],
+            size: size_of::<Versioned<Roomy<$rust>>>(),
             fields: &[$((
                 stringify!($field),
                 std::mem::offset_of!(Versioned<$rust>, fields.$field),
@@ -168,8 +169,36 @@ declare! {
         minor_to_major: *const i64, minor_to_major_size: usize,
         tile_dims: *const i64, tile_dim_sizes: *const usize, num_tiles: usize,
     }
-    // Type 0 selects the `tiled` member of the union.
+    // `tiled` is the largest member of a union.
     TiledLayout "PJRT_Buffer_MemoryLayout" { tiled: Versioned<Tiles>, r#type: u32 }
+}
+
+/// Declares a module of constants for each C enum, given the prefix of its names.
+macro_rules! enumerate {
+    ($($module:ident: $type:ty = $prefix:literal { $($c:ident = $value:literal),* $(,)? })*) => {
+        $(
+            #[allow(non_upper_case_globals, reason = "these are the C names")]
+            pub(crate) mod $module {
+                $(pub(crate) const $c: $type = $value;)*
+            }
+        )*
+
+        #[cfg(test)]
+        const ENUMERATED: &[(&str, i32)] = &[$($((concat!($prefix, stringify!($c)), $value),)*)*];
+    };
+}
+
+enumerate! {
+    buffer_type: u32 = "PJRT_Buffer_Type_" {
+        S8 = 2, S16 = 3, S32 = 4, S64 = 5, U8 = 6, U16 = 7, U32 = 8, U64 = 9,
+        F16 = 10, F32 = 11, F64 = 12, BF16 = 13,
+    }
+    error_code: i32 = "PJRT_Error_Code_" { UNKNOWN = 2, RESOURCE_EXHAUSTED = 8, UNIMPLEMENTED = 12 }
+    layout_type: u32 = "PJRT_Buffer_MemoryLayout_Type_" { Tiled = 0 }
+    semantics: u32 = "PJRT_HostBufferSemantics_k" {
+        ImmutableOnlyDuringCall = 0, ImmutableUntilTransferCompletes = 1,
+    }
+    value_type: u32 = "PJRT_NamedValue_k" { String = 0, Int64 = 1, Float = 3, Bool = 4 }
 }
 
 impl<T: Default> Default for Versioned<T> {
@@ -184,17 +213,19 @@ mod tests {
     use std::path::PathBuf;
     use std::process::Command;
 
-    use super::{DECLARED, Handle, TableHead};
+    use super::{DECLARED, ENUMERATED, Handle, TableHead};
 
     pub(super) struct Declared {
         pub name: &'static str,
         pub slot: &'static [usize],
+        /// With the spare room.
+        pub size: usize,
         /// Name, offset and size.
         pub fields: &'static [(&'static str, usize, usize)],
     }
 
     #[test]
-    fn every_slot_and_field_is_where_the_plugins_header_puts_it() {
+    fn every_slot_field_and_constant_matches_the_plugins_header() {
         let header = std::env::var_os(crate::PLUGIN_VARIABLE)
             .map(|plugin| PathBuf::from(plugin).with_file_name("include").join("pjrt_c_api.h"));
         let Some(header) = header.filter(|header| header.exists()) else {
@@ -207,13 +238,17 @@ mod tests {
 
         let mut source = String::new();
         let mut claim = |claim| writeln!(source, "static_assert({claim}, \"{claim}\");").unwrap();
-        for Declared { name, slot, fields } in DECLARED {
+        for (name, value) in ENUMERATED {
+            claim(format!("{name} == {value}"));
+        }
+        for Declared { name, slot, size, fields } in DECLARED {
             let mut c_struct = name.to_string();
             if let [slot] = slot {
                 let offset = size_of::<TableHead>() + slot * size_of::<Handle>();
                 claim(format!("offsetof(PJRT_Api, {name}) == {offset}"));
                 c_struct += "_Args";
             }
+            claim(format!("sizeof({c_struct}) <= {size}"));
             for (field, offset, size) in *fields {
                 let field = field.trim_start_matches("r#");
                 claim(format!("offsetof({c_struct}, {field}) == {offset}"));

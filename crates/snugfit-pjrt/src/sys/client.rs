@@ -1,11 +1,12 @@
 //! A plugin's client, with the one device that it is used for.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use snugfit_device::MemoryStats;
 
-use super::abi::{self, Handle, Versioned};
+use super::abi::{self, Handle, Versioned, error_code, value_type};
 use super::event::Pending;
 use super::plugin::{Plugin, array, text};
 use crate::{CallError, Error};
@@ -31,12 +32,14 @@ impl OptionValue {
             u64::from_ne_bytes(std::array::from_fn(|i| bytes.get(i).copied().unwrap_or(0)))
         };
         let (r#type, int64_value, value_size) = match self {
-            Self::Text(text) => {
-                (0, union(&text.as_ptr().expose_provenance().to_ne_bytes()), text.len())
-            }
-            Self::Integer(integer) => (1, union(&integer.to_ne_bytes()), 1),
-            Self::Float(float) => (3, union(&float.to_ne_bytes()), 1),
-            Self::Flag(flag) => (4, union(&[u8::from(*flag)]), 1),
+            Self::Text(text) => (
+                value_type::String,
+                union(&text.as_ptr().expose_provenance().to_ne_bytes()),
+                text.len(),
+            ),
+            Self::Integer(integer) => (value_type::Int64, union(&integer.to_ne_bytes()), 1),
+            Self::Float(float) => (value_type::Float, union(&float.to_ne_bytes()), 1),
+            Self::Flag(flag) => (value_type::Bool, union(&[u8::from(*flag)]), 1),
         };
         let (name, name_size) = (name.as_ptr(), name.len());
         Versioned::new(abi::NamedValue { name, name_size, r#type, int64_value, value_size })
@@ -63,15 +66,18 @@ unsafe impl Sync for Client {}
 
 impl Client {
     pub(crate) fn open(
-        plugin: Plugin,
+        path: &Path,
         options: &BTreeMap<String, OptionValue>,
         index: usize,
     ) -> Result<Self, Error> {
+        let plugin = Plugin::load(path)?;
         let options: Vec<_> = options.iter().map(|(name, value)| value.named(name)).collect();
         let (create_options, num_options) = (options.as_ptr(), options.len());
         let args = abi::ClientCreate { create_options, num_options, ..Default::default() };
         // SAFETY: The options, and the text that they point to, outlive the call.
-        let handle = unsafe { plugin.call(args) }.map_err(Error::NoClient)?.client;
+        let handle = unsafe { plugin.call(args) }
+            .map_err(|source| Error::Start { path: path.to_owned(), source })?
+            .client;
         let mut client = Self {
             plugin,
             handle,
@@ -133,7 +139,7 @@ impl Client {
                     total: stats.bytes_limit_is_set.then(|| bytes(stats.bytes_limit)),
                 })
             }
-            Err(error) if error.code == CallError::UNIMPLEMENTED => {
+            Err(error) if error.code == error_code::UNIMPLEMENTED => {
                 let in_use = self.in_use.load(Relaxed);
                 let peak = Some(self.peak.load(Relaxed).max(in_use));
                 Ok(MemoryStats { in_use, peak, total: None })

@@ -1,10 +1,11 @@
 //! An array in a plugin's device memory.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use snugfit_device::{ArraySpec, Error};
 
-use super::abi::{self, Handle, Roomy, Versioned};
+use super::abi::{self, Handle, Roomy, Versioned, error_code, layout_type, semantics};
 use super::client::Client;
 use super::event::Event;
 use crate::CallError;
@@ -17,6 +18,8 @@ pub struct Memory {
     pub(super) handle: Handle,
     /// What the plugin really holds, whatever a `Buffer` around this claims.
     pub(super) spec: ArraySpec,
+    /// Its share of the client's count of bytes.
+    counted: AtomicUsize,
 }
 
 // SAFETY: PJRT buffers are thread-safe.
@@ -37,7 +40,12 @@ impl Memory {
     /// `handle` must be a live buffer of `client` that holds `spec`, and that nothing else frees.
     pub(super) unsafe fn new(client: &Arc<Client>, handle: Handle, spec: ArraySpec) -> Self {
         client.count_allocated(spec.bytes());
-        Self { client: Arc::clone(client), handle, spec }
+        Self { client: Arc::clone(client), handle, spec, counted: spec.bytes().into() }
+    }
+
+    /// Takes it out of the client's count, once it is freed or donated.
+    pub(super) fn uncount(&self) {
+        self.client.count_freed(self.counted.swap(0, Relaxed));
     }
 
     /// Uploads the array at the start of `data`, and has finished reading it on return.
@@ -68,13 +76,16 @@ impl Memory {
             r#type: ElementType::of(spec.dtype())?.buffer_type,
             dims: dims.as_ptr(),
             num_dims: spec.dims().len(),
-            host_buffer_semantics: matches!(hold, Hold::Until(_)).into(),
+            host_buffer_semantics: match hold {
+                Hold::DuringCall => semantics::ImmutableOnlyDuringCall,
+                Hold::Until(_) => semantics::ImmutableUntilTransferCompletes,
+            },
             device: client.device,
             ..Default::default()
         };
         // SAFETY: The dimensions outlive the call, and the caller vouches for the data.
         let made = unsafe { plugin.call(args) }.map_err(|error| match error.code {
-            CallError::RESOURCE_EXHAUSTED => Error::OutOfMemory {
+            error_code::RESOURCE_EXHAUSTED => Error::OutOfMemory {
                 device: client.platform().unwrap_or_default(),
                 bytes: spec.bytes(),
             },
@@ -106,7 +117,10 @@ impl Memory {
         let order = per_axis(|axis| rank.saturating_sub(axis + 1));
         let (minor_to_major, minor_to_major_size) = (order.as_ptr(), rank);
         let tiles = abi::Tiles { minor_to_major, minor_to_major_size, ..Default::default() };
-        let mut layout = Roomy::new(abi::TiledLayout { tiled: Versioned::new(tiles), r#type: 0 });
+        let mut layout = Roomy::new(abi::TiledLayout {
+            tiled: Versioned::new(tiles),
+            r#type: layout_type::Tiled,
+        });
         let args = abi::BufferToHost {
             src: self.handle,
             host_layout: &raw mut layout,
@@ -123,7 +137,7 @@ impl Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        self.client.count_freed(self.spec.bytes());
+        self.uncount();
         // SAFETY: The buffer is ours, and this is its last use. The plugin keeps the memory until
         // the work queued on it has ended.
         unsafe { self.client.plugin.destroy(abi::BufferDestroy { buffer: self.handle }) }

@@ -8,10 +8,10 @@ mod pinned;
 mod plugin;
 mod program;
 
+pub(crate) use self::abi::buffer_type;
+pub(crate) use self::client::Client;
 pub use self::client::OptionValue;
 pub(crate) use self::memory::Memory;
 pub(crate) use self::pinned::HostMemory;
-
-pub(crate) use self::client::Client;
-pub(crate) use self::plugin::{OLDEST_MINOR_VERSION, Plugin};
+pub(crate) use self::plugin::OLDEST_MINOR_VERSION;
 pub(crate) use self::program::{COMPILE_OPTIONS, Program};

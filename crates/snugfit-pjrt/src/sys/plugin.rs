@@ -1,17 +1,18 @@
 //! Loads a plugin and calls the functions in its table.
 
 use std::path::Path;
-use std::slice;
+use std::{mem, slice};
 
 use libloading::Library;
 
-use super::abi::{self, Call, Handle, Roomy, TableHead, Versioned};
+use super::abi::{self, Call, Handle, Roomy, TableHead, Versioned, error_code};
 use crate::{CallError, Error};
 
 /// Of API 0.x. Every struct in [`abi`] is checked against this version's header.
 pub(crate) const OLDEST_MINOR_VERSION: i32 = 81;
 
-type Function = unsafe extern "C" fn(Handle) -> Handle;
+/// Stands for any function of the table. It is given its real type before it is called.
+type Function = unsafe extern "C" fn();
 
 /// A loaded plugin. It is never unloaded, because its threads may outlive any client.
 #[derive(Clone, Copy, Debug)]
@@ -20,19 +21,19 @@ pub(crate) struct Plugin {
 }
 
 impl Plugin {
+    /// `path` must be absolute, or the loader would search other folders for a bare name.
     pub(crate) fn load(path: &Path) -> Result<Self, Error> {
         let unusable = |reason: String| Error::Load { path: path.to_owned(), reason };
-        // An absolute path keeps the loader from searching other folders for a bare name.
-        let file = path.canonicalize().map_err(|error| unusable(error.to_string()))?;
+        path.metadata().map_err(|error| unusable(error.to_string()))?;
         // SAFETY: The caller names this file as a PJRT plugin, and so trusts it as it would any
         // library that it links.
-        let library = unsafe { Library::new(file.as_os_str()) }.map_err(|error| {
+        let library = unsafe { Library::new(path.as_os_str()) }.map_err(|error| {
             unusable(std::error::Error::source(&error).unwrap_or(&error).to_string())
         })?;
         // SAFETY: This is the type that the API gives its entry point.
         let entry = unsafe { library.get::<unsafe extern "C" fn() -> Handle>("GetPjrtApi") };
         let entry = *entry.map_err(|_| unusable("it does not export GetPjrtApi".into()))?;
-        std::mem::forget(library);
+        mem::forget(library);
 
         // SAFETY: The entry point takes nothing, and its library stays loaded.
         let table = unsafe { entry() }.cast::<TableHead>();
@@ -48,7 +49,8 @@ impl Plugin {
 
         let plugin = Self { functions };
         // SAFETY: There are no arguments.
-        unsafe { plugin.call(abi::PluginInitialize {}) }?;
+        unsafe { plugin.call(abi::PluginInitialize {}) }
+            .map_err(|source| Error::Start { path: path.to_owned(), source })?;
         Ok(plugin)
     }
 
@@ -59,18 +61,16 @@ impl Plugin {
     /// `args` must be what the header asks for: live handles of this plugin, and pointers that are
     /// valid for as long as the function uses them.
     pub(super) unsafe fn call<C: Call>(self, args: C) -> Result<C, CallError> {
-        let Some(function) = self.function::<C>() else {
-            let message = "the plugin lacks this function".to_owned();
-            return Err(CallError { function: C::NAME, code: CallError::UNIMPLEMENTED, message });
-        };
-        let mut args = Roomy::new(args);
-        // SAFETY: `C` is this slot's struct, and the caller vouches for its contents.
-        let error = unsafe { function((&raw mut args).cast()) };
-        if error.is_null() {
-            return Ok(args.fields.0);
+        // SAFETY: Every function but two, which only `consume` calls, returns an error or null.
+        match unsafe { self.invoke::<C, Handle>(args) } {
+            Some((args, error)) if error.is_null() => Ok(args),
+            // SAFETY: The call handed this error over to us.
+            Some((_, error)) => Err(unsafe { self.consume(C::NAME, error) }),
+            None => {
+                let message = "the plugin lacks this function".to_owned();
+                Err(CallError { function: C::NAME, code: error_code::UNIMPLEMENTED, message })
+            }
         }
-        // SAFETY: The call handed this error over to us.
-        Err(unsafe { self.consume(C::NAME, error) })
     }
 
     /// Calls a function that frees a handle.
@@ -92,34 +92,31 @@ impl Plugin {
     /// `error` must be a live error of this plugin that nothing else frees.
     unsafe fn consume(self, function: &'static str, error: Handle) -> CallError {
         // SAFETY: The error is live until the last call, and its message is copied before that.
-        // Reading the code is the one call of the three that can fail, which leaves it at 0.
+        // The result types are the header's. Should reading the code fail, that error is leaked.
         unsafe {
-            let found = self.call_bare(abi::ErrorMessage { error, ..Default::default() });
-            let message = text(found.message, found.message_size);
-            let code = self.call_bare(abi::ErrorGetCode { error, code: 0 }).code;
-            self.call_bare(abi::ErrorDestroy { error });
+            let message = self
+                .invoke::<_, ()>(abi::ErrorMessage { error, ..Default::default() })
+                .map_or_else(String::new, |(found, ())| text(found.message, found.message_size));
+            let code = self
+                .invoke::<_, Handle>(abi::ErrorGetCode { error, code: error_code::UNKNOWN })
+                .map_or(error_code::UNKNOWN, |(found, _)| found.code);
+            self.invoke::<_, ()>(abi::ErrorDestroy { error });
             CallError { function, code, message }
         }
     }
 
-    /// Calls a function that reads or frees an error, and so has no error worth reading.
+    /// Gives the arguments as the function left them, and its result, unless the plugin lacks it.
     ///
     /// # Safety
     ///
-    /// As [`call`](Self::call).
-    unsafe fn call_bare<C: Call>(self, args: C) -> C {
-        type Bare<C> = unsafe extern "C" fn(*mut Versioned<Roomy<C>>);
+    /// As [`call`](Self::call), and `R` must be the type that the function returns.
+    unsafe fn invoke<C: Call, R>(self, args: C) -> Option<(C, R)> {
+        type Typed<C, R> = unsafe extern "C" fn(*mut Versioned<Roomy<C>>) -> R;
+        let function = (*self.functions.get(C::SLOT)?)?;
         let mut args = Roomy::new(args);
-        if let Some(function) = self.function::<C>() {
-            // SAFETY: These functions return nothing, or a pointer in a register that the caller
-            // may ignore. The caller vouches for the arguments.
-            unsafe { std::mem::transmute::<Function, Bare<C>>(function)(&raw mut args) };
-        }
-        args.fields.0
-    }
-
-    fn function<C: Call>(self) -> Option<Function> {
-        *self.functions.get(C::SLOT)?
+        // SAFETY: `C` is this slot's struct, and the caller vouches for its contents and for `R`.
+        let result = unsafe { mem::transmute::<Function, Typed<C, R>>(function)(&raw mut args) };
+        Some((args.fields.0, result))
     }
 }
 

@@ -123,7 +123,7 @@ impl Program {
             return Err(Error::InputCount { expected: expected.len(), found: inputs.len() });
         }
         let mut arguments = Vec::with_capacity(expected.len());
-        let mut kept = Vec::with_capacity(expected.len());
+        let (mut kept, mut given) = (Vec::with_capacity(expected.len()), Vec::new());
         for (index, ((memory, donated), expected)) in inputs.zip(expected).enumerate() {
             // A plugin checks byte sizes at most, and would compute on reinterpreted bits.
             expected.check_same(&memory.spec).map_err(|source| Error::Input { index, source })?;
@@ -132,7 +132,7 @@ impl Program {
                 return Err(Error::Input { index, source });
             }
             arguments.push(memory.handle);
-            kept.extend((!donated).then_some(index as i64));
+            if donated { given.push(memory) } else { kept.push(index as i64) }
         }
 
         let mut options = Roomy::new(abi::ExecuteOptions {
@@ -159,6 +159,8 @@ impl Program {
         unsafe {
             client.plugin.call(args)?;
             client.pending.push(Event::new(client.plugin, ended));
+            // An update in place must not look like a second copy.
+            given.into_iter().for_each(Memory::uncount);
             let results = results.into_iter().zip(outputs);
             Ok(results.map(|(handle, spec)| Memory::new(client, handle, *spec)).collect())
         }

@@ -10,7 +10,7 @@ use snugfit_pjrt::device::Device;
 use snugfit_pjrt::{Error, OptionValue, Pjrt, PjrtOptions};
 use tempfile::TempDir;
 
-use crate::{plugin, run_times};
+use crate::{library, plugin, run_times};
 
 struct Cache {
     plugin: PathBuf,
@@ -121,12 +121,21 @@ fn the_least_recently_used_entries_go_first_and_other_files_stay() {
     assert!(notes.exists());
 }
 
+const CHILD_FOLDER: &str = "SNUGFIT_TEST_CHILD_CACHE";
+const FACTORS: [i32; 3] = [2, 3, 4];
+
+/// A process that runs [`FACTORS`] through the cache.
+fn child(cache: &Cache) -> Command {
+    let mut child = Command::new(std::env::current_exe().unwrap());
+    child.args(["--exact", "cache::processes_fill_one_cache_at_once"]);
+    child.env(CHILD_FOLDER, cache.folder()).stdout(Stdio::null());
+    child
+}
+
 #[test]
 fn processes_fill_one_cache_at_once() {
-    const FOLDER: &str = "SNUGFIT_TEST_CHILD_CACHE";
-    const FACTORS: [i32; 3] = [2, 3, 4];
     let Some(cache) = Cache::new() else { return };
-    if let Some(folder) = std::env::var_os(FOLDER) {
+    if let Some(folder) = std::env::var_os(CHILD_FOLDER) {
         let device = PjrtOptions::default().cache(folder).open(&cache.plugin).unwrap();
         for factor in FACTORS {
             run_times(&device, factor);
@@ -134,13 +143,35 @@ fn processes_fill_one_cache_at_once() {
         return;
     }
 
-    let mut child = Command::new(std::env::current_exe().unwrap());
-    child.args(["--exact", "cache::processes_fill_one_cache_at_once"]);
-    child.env(FOLDER, cache.folder()).stdout(Stdio::null());
-    for mut child in [(); 3].map(|()| child.spawn().unwrap()) {
+    for mut child in [(); 3].map(|()| child(&cache).spawn().unwrap()) {
         assert!(child.wait().unwrap().success());
     }
     assert_eq!(cache.files().len(), FACTORS.len());
     let device = cache.open();
     assert_eq!(FACTORS.map(|factor| run_times(&device, factor)), [true; 3]);
+}
+
+#[test]
+fn programs_compiled_under_other_xla_flags_are_not_used() {
+    let Some(cache) = Cache::new() else { return };
+    let flags = "--xla_cpu_enable_fast_math=true";
+    assert!(child(&cache).env("XLA_FLAGS", flags).status().unwrap().success());
+    assert_eq!(cache.files().len(), FACTORS.len());
+    assert!(!run_times(&cache.open(), FACTORS[0]));
+}
+
+#[test]
+fn programs_compiled_by_another_plugin_are_not_used() {
+    let Some(cache) = Cache::new() else { return };
+    run_times(&cache.open(), 2);
+    let source = format!(
+        r#"#include <dlfcn.h>
+           void* GetPjrtApi(void) {{
+             return ((void* (*)(void)) dlsym(dlopen({:?}, RTLD_LAZY), "GetPjrtApi"))();
+           }}"#,
+        cache.plugin
+    );
+    let other = Cache { plugin: library(cache.parent.path(), &source), ..cache };
+    assert!(!run_times(&other.open(), 2));
+    assert!(run_times(&other.open(), 2));
 }

@@ -60,6 +60,18 @@ fn memory_figures_follow_the_buffers() {
 }
 
 #[test]
+fn a_row_update_does_not_count_its_table_twice() {
+    let Some(device) = device() else { return };
+    let mut table = device.allocate(ArraySpec::of::<u8>(&[100, 10]).unwrap()).unwrap();
+    let mut staging = device.staging(1000).unwrap();
+    staging.write::<u8>(&[100, 10]).unwrap();
+    device.update_rows(&mut table, &mut staging, &[3]).unwrap();
+    let stats = device.memory_stats().unwrap();
+    // The peak also holds one row and its index.
+    assert_eq!((stats.in_use, stats.peak), (1000, Some(1000 + 10 + 8)));
+}
+
+#[test]
 fn an_array_beyond_all_memory_is_an_error() {
     let Some(device) = device() else { return };
     let refused = device.allocate(ArraySpec::of::<u8>(&[1 << 60]).unwrap());

@@ -7,7 +7,8 @@ mod opening;
 mod programs;
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use snugfit_pjrt::device::Device;
 use snugfit_pjrt::{Executable, PLUGIN_VARIABLE, Pjrt};
@@ -24,6 +25,17 @@ fn plugin() -> Option<PathBuf> {
 
 fn device() -> Option<Device<Pjrt>> {
     Some(Pjrt::open(plugin()?).unwrap())
+}
+
+/// Builds a shared library from C.
+fn library(folder: &Path, source: &str) -> PathBuf {
+    let (file, library) = (folder.join("library.c"), folder.join("library.so"));
+    std::fs::write(&file, source).unwrap();
+    let mut cc = Command::new("cc");
+    assert!(
+        cc.args(["-shared", "-fPIC", "-o"]).args([&library, &file]).status().unwrap().success()
+    );
+    library
 }
 
 /// A program that multiplies four integers by `factor`.

@@ -1,21 +1,8 @@
 //! Finding a plugin and its device.
 
-use std::path::{Path, PathBuf};
-use std::process::Command;
-
 use snugfit_pjrt::{Error, OptionValue, Pjrt, PjrtOptions};
 
-use crate::{plugin, run_times};
-
-fn library(folder: &Path, source: &str) -> PathBuf {
-    let (file, library) = (folder.join("library.c"), folder.join("library.so"));
-    std::fs::write(&file, source).unwrap();
-    let mut cc = Command::new("cc");
-    assert!(
-        cc.args(["-shared", "-fPIC", "-o"]).args([&library, &file]).status().unwrap().success()
-    );
-    library
-}
+use crate::{library, plugin, run_times};
 
 /// Opens a plugin that states a version and has no functions.
 fn open_version(major: i32, minor: i32) -> Error {
@@ -44,6 +31,14 @@ fn a_file_that_is_no_plugin_is_named_with_the_remedy() {
 }
 
 #[test]
+fn a_bare_name_is_looked_for_only_in_the_working_folder() {
+    // The system's loader would find this one.
+    let message = Pjrt::open("libc.so.6").unwrap_err().to_string();
+    let here = std::env::current_dir().unwrap().join("libc.so.6");
+    assert!(message.contains(&format!("{}: No such file", here.display())), "{message}");
+}
+
+#[test]
 fn other_versions_of_the_api_are_refused() {
     assert!(matches!(open_version(0, 80), Error::Version { major: 0, minor: 80, .. }));
     assert!(matches!(open_version(1, 90), Error::Version { major: 1, minor: 90, .. }));
@@ -52,7 +47,9 @@ fn other_versions_of_the_api_are_refused() {
 #[test]
 fn a_function_beyond_the_plugins_table_is_an_error() {
     let error = open_version(0, 81);
-    assert!(matches!(&error, Error::Call(call) if call.function == "PJRT_Plugin_Initialize"));
+    assert!(
+        matches!(&error, Error::Start { source, .. } if source.function == "PJRT_Plugin_Initialize")
+    );
 }
 
 #[test]

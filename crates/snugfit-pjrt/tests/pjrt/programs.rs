@@ -75,6 +75,23 @@ fn faulty_programs_are_errors_and_leave_the_device_usable() {
 }
 
 #[test]
+fn a_result_beyond_all_memory_is_an_error() {
+    let Some(device) = device() else { return };
+    let huge = format!("tensor<{}xi8>", 1_u64 << 50);
+    let program = format!(
+        "func.func @main(%x: tensor<i8>) -> {huge} {{
+           %y = stablehlo.broadcast_in_dim %x, dims = [] : (tensor<i8>) -> {huge}
+           return %y : {huge}
+         }}"
+    );
+    let input = device.upload_slice(&[], &[1_i8]).unwrap();
+    let queued = Executable::compile(&device, program).unwrap().execute([&input]);
+    assert!(queued.is_err() || device.synchronize().is_err());
+    run_times(&device, 3);
+    device.synchronize().unwrap();
+}
+
+#[test]
 fn only_a_buffer_passed_by_value_is_donated() {
     let Some(device) = device() else { return };
     let program =
