@@ -5,10 +5,14 @@
 mod commands {
     pub(crate) mod buckets;
     pub(crate) mod completions;
+    pub(crate) mod cost;
 }
+mod cost;
+mod document;
 mod interrupt;
 mod limits;
 mod output;
+mod stored_plan;
 mod traffic;
 
 use std::process::ExitCode;
@@ -35,6 +39,8 @@ struct Cli {
 enum Command {
     /// Print the buckets that vllm-gaudi would generate for these limits and variables
     Buckets(commands::buckets::Args),
+    /// Show, derive, fit or store the cost model behind the estimates
+    Cost(commands::cost::Args),
     /// Print a shell's completion script
     Completions(commands::completions::Args),
 }
@@ -51,6 +57,7 @@ fn main() -> ExitCode {
 
     let outcome = match cli.command {
         Command::Buckets(args) => commands::buckets::run(args),
+        Command::Cost(args) => commands::cost::run(args),
         Command::Completions(args) => commands::completions::run(args),
     };
     outcome.unwrap_or_else(|error| {
