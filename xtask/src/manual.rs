@@ -1,4 +1,4 @@
-//! Runs the shell examples of the manual. Its Rust examples are doctests of the facade.
+//! Runs the shell examples of the manual. Its Rust examples are doctests of `crates/manual`.
 
 use std::env;
 use std::path::Path;
@@ -7,6 +7,8 @@ use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
 use crate::{markdown, tools};
+
+const DOCTESTS: &str = "crates/manual/src/lib.rs";
 
 /// Runs each page's `sh` blocks, in order, in a scratch folder that holds the sample inputs.
 pub(crate) fn check(sh: &Shell) -> Result<()> {
@@ -20,8 +22,15 @@ pub(crate) fn check(sh: &Shell) -> Result<()> {
     let mut pages = sh.read_dir("docs")?;
     pages.retain(|page| page.extension().is_some_and(|extension| extension == "md"));
     pages.extend(["README.md", "crates/snugfit-cli/README.md"].map(Into::into));
+    let doctests = sh.read_file(DOCTESTS)?;
     for page in pages {
         let text = sh.read_file(&page)?;
+        let name = page.file_name().unwrap_or_default().display();
+        ensure!(
+            markdown::blocks(&text, "rust").next().is_none()
+                || doctests.contains(&format!("/{name}\"")),
+            "nothing runs the Rust examples of {name}; add the page to {DOCTESTS}"
+        );
         let scratch = sh.create_temp_dir()?;
         copy_samples(sh, scratch.path())?;
         let _inside = sh.push_dir(scratch.path());

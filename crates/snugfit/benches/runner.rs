@@ -1,6 +1,6 @@
 //! A whole warm step, beside the same work put together the obvious way.
 
-#![expect(clippy::unwrap_used, missing_docs, reason = "a benchmark")]
+#![expect(clippy::unwrap_used, reason = "a benchmark")]
 
 use std::collections::HashMap;
 use std::hint::black_box;

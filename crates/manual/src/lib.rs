@@ -1,0 +1,10 @@
+//! Runs the Rust examples under `docs/` as doctests. `cargo xtask ci` checks that no page with one
+//! is missing here.
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/devices.md")]
+mod devices {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/engines.md")]
+mod engines {}
