@@ -21,6 +21,13 @@ impl Format {
     /// The format that an HTTP `Accept` header prefers.
     ///
     /// OpenMetrics has to be asked for by name; anything else gets the classic format.
+    ///
+    /// ```
+    /// use snugfit_metrics::Format;
+    ///
+    /// assert_eq!(Format::negotiate("application/openmetrics-text, */*;q=0.1"), Format::OpenMetrics);
+    /// assert_eq!(Format::negotiate("*/*"), Format::Text);
+    /// ```
     pub fn negotiate(accept: &str) -> Self {
         let open_metrics = quality(accept, OPEN_METRICS).unwrap_or(0.0);
         let text = ["text/plain", "text/*", "*/*"].iter().find_map(|name| quality(accept, name));

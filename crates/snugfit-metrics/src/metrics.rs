@@ -15,7 +15,17 @@ use crate::{MemorySamplerBuilder, ModelMetrics, Naming, Registry};
 use crate::{compiles, metadata, requests, steps};
 
 /// Choices that shape the metrics page.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+///
+/// ```
+/// use snugfit_metrics::{Format, Metrics, Naming, Options, Registry};
+///
+/// let mut registry = Registry::default();
+/// let options = Options::default().naming(Naming::EasyDel);
+/// Metrics::register_with(&mut registry, options).model("llama-3.1").requests();
+/// assert!(Format::Text.encode(&registry)?.contains("llama_3_1_model_queue_size"));
+/// # Ok::<(), snugfit_metrics::Error>(())
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Options {
     naming: Naming,
     max_bucket_series: usize,
@@ -84,6 +94,16 @@ impl Metrics {
     }
 
     /// Prepares a sampler of the host's memory, and of any devices that are added to it.
+    ///
+    /// ```
+    /// use snugfit_metrics::{DeviceMemory, Format, Metrics, Registry};
+    ///
+    /// let mut registry = Registry::default();
+    /// let probe = || Ok(Some(DeviceMemory { used: 4096, peak: None, total: None }));
+    /// let _sampler = Metrics::register(&mut registry).memory_sampler().device("0", probe).start()?;
+    /// assert!(Format::Text.encode(&registry)?.contains(r#"{device="0",type="used"} 4096"#));
+    /// # Ok::<(), snugfit_metrics::Error>(())
+    /// ```
     pub fn memory_sampler(&self) -> MemorySamplerBuilder {
         MemorySamplerBuilder::new(Arc::clone(&self.0.memory))
     }

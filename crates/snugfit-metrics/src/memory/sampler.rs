@@ -68,6 +68,8 @@ impl MemorySamplerBuilder {
 }
 
 /// Keeps the memory series current. Dropping it stops the thread and withdraws its readings.
+///
+/// The drop waits for a round of samples that is in progress.
 #[derive(Debug)]
 #[must_use = "sampling stops when this is dropped"]
 pub struct MemorySampler {

@@ -20,7 +20,7 @@ impl Stage {
     pub(super) const ALL: [Self; 3] = [Self::Preprocessing, Self::Inference, Self::Postprocessing];
 
     /// The value of the `stage` label.
-    pub const fn as_str(self) -> &'static str {
+    pub(super) const fn as_str(self) -> &'static str {
         match self {
             Self::Preprocessing => "preprocessing",
             Self::Inference => "inference",

@@ -59,6 +59,10 @@ impl<'a> Snapshot<'a> {
             totals.buckets += u64::from(in_use);
             let tally = bucket.tally.lock();
             totals.tally += &tally;
+            // A row of zeros means "planned and never used", and this one is no longer planned.
+            if !in_use && tally.steps == 0 {
+                continue;
+            }
             // Readers divide these sums by the steps, so they must cover every step.
             let real_shape = (tally.steps > 0 && tally.unmeasured == 0).then_some(tally.real_shape);
             let label = Arc::clone(&bucket.label);
@@ -107,9 +111,7 @@ fn write_totals(page: &mut Page, snapshots: &[Snapshot]) -> fmt::Result {
     page.family(
         "snugfit_step_host_seconds",
         "Time that the host spent on a step.",
-        phases()
-            .map(|(labels, totals)| (labels, totals.tally.host_time.clone()))
-            .filter(|(_, host_time)| host_time.count() > 0),
+        phases().map(|(labels, totals)| (labels, totals.tally.host_time.clone())),
     )
 }
 

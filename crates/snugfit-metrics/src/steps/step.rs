@@ -1,5 +1,6 @@
 //! What is recorded about one forward pass.
 
+use std::fmt;
 use std::time::Duration;
 
 /// The two kinds of forward pass.
@@ -24,8 +25,21 @@ impl Phase {
     }
 }
 
+impl fmt::Display for Phase {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
 /// The real, unpadded size of one forward pass.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+///
+/// ```
+/// use snugfit_metrics::{Phase, Step};
+///
+/// // Two prompts of 500 and 200 new tokens, with 5 blocks and 1 block of context.
+/// let step = Step::new(Phase::Prompt, [2, 500, 5]).tokens(700).blocks(6);
+/// ```
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Step {
     pub(super) phase: Phase,
     pub(super) shape: [u32; 3],

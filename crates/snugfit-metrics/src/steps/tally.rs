@@ -79,17 +79,14 @@ impl HostTime {
         add(&mut self.nanos, nanos);
         add(&mut self.counts[HOST_MICROS.partition_point(|&bound| bound < micros)], 1);
     }
-
-    pub(super) fn count(&self) -> u64 {
-        self.counts.iter().sum()
-    }
 }
 
 impl EncodeMetric for HostTime {
     fn encode(&self, mut encoder: MetricEncoder) -> fmt::Result {
         let bounds = HOST_MICROS.iter().map(|&micros| micros as f64 / 1e6).chain([f64::INFINITY]);
         let counts: Vec<_> = bounds.zip(self.counts).collect();
-        encoder.encode_histogram::<NoLabelSet>(self.nanos as f64 / 1e9, self.count(), &counts, None)
+        let (seconds, count) = (self.nanos as f64 / 1e9, self.counts.iter().sum());
+        encoder.encode_histogram::<NoLabelSet>(seconds, count, &counts, None)
     }
 
     fn metric_type(&self) -> MetricType {

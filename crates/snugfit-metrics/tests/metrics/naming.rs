@@ -85,6 +85,26 @@ fn easydel_dashboards_find_their_series() {
 }
 
 #[test]
+fn histograms_keep_easydels_bounds_and_reach_further() {
+    let (registry, metrics) = setup(Options::default().naming(Naming::EasyDel));
+    metrics.model("m").requests();
+    metrics.model("m").record_compile("f", Duration::ZERO);
+
+    let page = Page::of(&registry);
+    for (family, bounds) in [
+        ("inference_latency", "0.001 0.005 0.01 0.025 0.05 0.1 0.25 0.5 1 2.5 5 1000"),
+        ("generation_length", "16 32 64 128 256 512 1024 2048 4096 8192 16384 32768"),
+        ("compilation_time_seconds", "0.005 0.01 0.025 0.05 0.075 0.1 0.25 0.5 0.75 1 2.5 5 7.5"),
+        ("compilation_time_seconds", "10 1800"),
+    ] {
+        for bound in bounds.split(' ') {
+            let selector = format!("m_model_{family}_bucket le=\"{bound}\"");
+            assert!(!page.values(&selector).is_empty(), "{selector}");
+        }
+    }
+}
+
+#[test]
 fn easydel_switches_are_read_as_it_reads_them() {
     let values = [None, Some("Easy"), Some("1"), Some("on"), Some("")];
     assert_eq!(values.map(easydel::records_metrics), [true, true, true, false, false]);

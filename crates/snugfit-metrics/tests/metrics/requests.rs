@@ -1,6 +1,7 @@
 //! Request guards, token sources and metadata.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::thread;
 use std::time::Duration;
 
 use snugfit_metrics::TokenSource::{ExternalKvTransfer, LocalCacheHit, LocalCompute};
@@ -73,6 +74,32 @@ fn an_early_return_and_a_panic_are_errors() {
     assert_eq!(page.value("snugfit_request_stage_seconds_count inference"), 2.0);
     assert_eq!(page.value("snugfit_request_first_step_seconds_count"), 2.0);
     assert_eq!(page.value("snugfit_request_generated_tokens_count"), 0.0);
+}
+
+#[test]
+fn requests_that_end_on_other_threads_are_all_counted() {
+    let (registry, metrics) = setup(Options::default());
+    let model = metrics.model("m");
+    thread::scope(|scope| {
+        for _ in 0..8 {
+            let queue: Vec<_> = (0..500).map(|_| model.requests().enqueue()).collect();
+            scope.spawn(|| {
+                for (index, mut request) in queue.into_iter().enumerate() {
+                    request.record_step(Duration::from_secs(1));
+                    request.add_tokens(Operation::Decode, 3);
+                    if index % 5 > 0 {
+                        request.succeed();
+                    }
+                }
+            });
+        }
+    });
+    let page = Page::of(&registry);
+    assert_eq!(page.values("snugfit_requests_total"), [3200.0, 800.0]);
+    assert_eq!(page.value("snugfit_request_first_step_seconds_sum"), 4000.0);
+    assert_eq!(page.value("snugfit_request_tokens_total decode"), 12_000.0);
+    assert_eq!(page.value("snugfit_requests_queued"), 0.0);
+    assert_eq!(page.value("snugfit_requests_running"), 0.0);
 }
 
 #[test]

@@ -46,7 +46,19 @@ fn what_alerts_watch_starts_at_zero() {
     assert_eq!(page.values("snugfit_misses_total"), [0.0, 0.0]);
     assert_eq!(page.values("snugfit_compiles_after_warmup_total"), [0.0, 0.0]);
     assert_eq!(page.value("snugfit_bucket_steps_total"), 0.0);
+    assert_eq!(page.values("snugfit_step_host_seconds_count"), [0.0, 0.0]);
     assert!(!page.0.contains("snugfit_request"), "nobody records requests");
+}
+
+#[test]
+fn a_bucket_that_left_the_plan_is_shown_only_if_it_was_used() {
+    let (registry, metrics) = setup(Options::default());
+    let model = metrics.model("m");
+    model.bucket(Decode, [1, 1, 32]).record_unmeasured();
+    drop(model.bucket(Decode, [1, 1, 64]));
+    let page = Page::of(&registry);
+    assert_eq!(page.values("snugfit_bucket_steps_total"), [1.0]);
+    assert_eq!(page.value("snugfit_buckets decode"), 0.0);
 }
 
 #[test]
@@ -87,9 +99,9 @@ fn host_time_bounds_are_inclusive() {
         model.bucket(Decode, [1, 1, blocks]).record(step);
     }
     let page = Page::of(&registry);
-    let up_to = |le| page.value(&format!("snugfit_step_host_seconds_bucket le=\"{le}\""));
+    let up_to = |le| page.value(&format!("snugfit_step_host_seconds_bucket decode le=\"{le}\""));
     assert_eq!(["2e-06", "5e-06", "1e-05", "10", "+Inf"].map(up_to), [1.0, 2.0, 3.0, 3.0, 4.0]);
-    assert_eq!(page.value("snugfit_step_host_seconds_sum"), 20.000_010_001);
+    assert_eq!(page.value("snugfit_step_host_seconds_sum decode"), 20.000_010_001);
 }
 
 #[test]
