@@ -11,7 +11,6 @@ use crate::{Budget, PlanError};
 const DEFAULT_RESERVE: f64 = 0.05;
 /// How far the batches and lengths of another day's steps are from those seen.
 const SPREAD: f64 = 0.05;
-const DRAWS: u32 = 20_000;
 
 /// Buckets of a batch size and a length. Each batch size can have lengths of its own.
 ///
@@ -155,7 +154,7 @@ impl<'a> GridPlanner<'a> {
             axis::candidates(1, self.max_batch, 1, seen().map(|&((batch, _), n)| (batch, n)));
         let lengths = seen().map(|&((_, length), count)| (length, count));
         let lengths = axis::candidates(1, self.max_length, self.alignment, lengths);
-        let demand = self.demand(&self.seen, self.reserve, DRAWS);
+        let demand = self.demand(&self.seen, self.reserve, batches.len() * lengths.len());
         demand
             .iter()
             .try_for_each(|&(step, _)| PlanError::check_cost(Workload::cost(self, step)))?;

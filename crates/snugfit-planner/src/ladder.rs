@@ -13,7 +13,6 @@ use crate::{Budget, PlanError};
 const DEFAULT_RESERVE: f64 = 0.05;
 /// How far the sizes of another day's steps are from those seen.
 const SPREAD: f64 = 0.05;
-const DRAWS: u32 = 20_000;
 /// Up to this many aligned sizes are all tried. Beyond it, those seen and a spread of others are.
 const MOST_SIZES_TRIED: u32 = 1 << 15;
 /// The most candidate sizes times sizes wanted, which is the time and memory that planning takes.
@@ -139,7 +138,7 @@ impl<'a> LadderPlanner<'a> {
             })
             .collect();
         rungs.iter().try_for_each(|rung| PlanError::check_cost(rung.cost))?;
-        for (size, weight) in self.demand(&self.seen, self.reserve, DRAWS) {
+        for (size, weight) in self.demand(&self.seen, self.reserve, sizes.len()) {
             PlanError::check_cost((self.cost)(size))?;
             rungs[sizes.partition_point(|&other| other < self.needed(size))].below += weight;
         }

@@ -28,6 +28,10 @@ const HALF_TRUSTED_STEPS: f64 = 100.0;
 /// such as a system prompt or a benchmark's fixed length.
 const TAKEN_AS_SEEN: f64 = 0.3;
 
+const DRAWS_PER_CANDIDATE: usize = 8;
+const FEWEST_DRAWS: usize = 1000;
+const MOST_DRAWS: usize = 40_000;
+
 impl Blend {
     /// The blend for `steps` observed steps, with at least `reserve` kept for any traffic.
     /// No reserve means no doubt: the steps are taken exactly as seen.
@@ -55,13 +59,13 @@ pub(crate) trait Workload {
     /// Adds the steps of one piece of work from any traffic, each with its count.
     fn imagine(&self, dice: &mut Dice, steps: &mut Vec<(Self::Step, f64)>);
 
-    /// The weighted steps to plan for, given those `seen` and their counts. More `draws` make the
-    /// imagined part smoother.
+    /// The weighted steps to plan for, given those `seen` and their counts. The more
+    /// `candidates` there are for buckets, the more steps it takes to fill them smoothly.
     fn demand(
         &self,
         seen: &[(Self::Step, f64)],
         reserve: f64,
-        draws: u32,
+        candidates: usize,
     ) -> Vec<(Self::Step, f64)> {
         let blend = Blend::new(seen.iter().map(|(_, count)| count).sum(), reserve);
         let time = |steps: &[(Self::Step, f64)]| -> f64 {
@@ -70,25 +74,27 @@ pub(crate) trait Workload {
         let seen_time = time(seen);
         let mut demand: Vec<_> =
             seen.iter().map(|&(step, count)| (step, blend.seen * count / seen_time)).collect();
-        let (mut dice, draws_f) = (Dice::default(), f64::from(draws));
+        let draws =
+            candidates.saturating_mul(DRAWS_PER_CANDIDATE).clamp(FEWEST_DRAWS, MOST_DRAWS) as f64;
+        let mut dice = Dice::default();
 
         if blend.nearby > 0.0 {
             // Each step is drawn from in proportion to its time, and fractions carry over.
             let mut owed = 0.5;
             for &(step, count) in seen {
-                owed += draws_f * count * self.cost(step) / seen_time;
+                owed += draws * count * self.cost(step) / seen_time;
                 while owed >= 1.0 {
                     let step = self.nearby(step, dice.shake());
-                    demand.push((step, blend.nearby / draws_f / self.cost(step)));
+                    demand.push((step, blend.nearby / draws / self.cost(step)));
                     owed -= 1.0;
                 }
             }
         }
         if blend.anything > 0.0 {
-            for _ in 0..draws {
+            for _ in 0..draws as usize {
                 let start = demand.len();
                 self.imagine(dice.shake(), &mut demand);
-                let scale = blend.anything / draws_f / time(&demand[start..]);
+                let scale = blend.anything / draws / time(&demand[start..]);
                 demand[start..].iter_mut().for_each(|(_, count)| *count *= scale);
             }
         }

@@ -154,6 +154,12 @@ impl View {
         self
     }
 
+    /// Obliges the row to reach `height`, whatever other rows hold.
+    pub(super) fn at_least(&mut self, height: usize) -> &mut Self {
+        self.least_height = self.least_height.max(height);
+        self
+    }
+
     /// Fills `arriving`, and returns the greatest height that an arriving shape can have.
     ///
     /// Each earlier row hides everything behind it that is no taller, like a skyline.
@@ -264,7 +270,8 @@ impl View {
         total.is_finite().then_some(buckets)
     }
 
-    /// Each of the `cells` that could join `buckets`, with the cost that it would save.
+    /// Each of the `cells` that could join `buckets` and leave the row as high as it should be,
+    /// with the cost that it would save.
     pub(super) fn additions(
         &self,
         cells: &[Cell],
@@ -273,6 +280,9 @@ impl View {
         cells.iter().filter_map(|&cell| {
             let (below, above) =
                 buckets.split_at(buckets.partition_point(|b| b.height < cell.height));
+            if cell.height.max(height(buckets)) < self.least_height {
+                return None;
+            }
             let weight = self.arriving[cell.height] - self.arriving[height(below)];
             let before = match above.first() {
                 Some(next) if next.height > cell.height && cell.may_continue => weight * next.cost,

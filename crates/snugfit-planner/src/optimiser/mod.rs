@@ -16,16 +16,18 @@
 //!    └────┴────┴────┴─────┴─▶ row
 //! ```
 //!
-//! Four layers, each built on the one before:
+//! Five layers, each built on the one before:
 //!
 //! - [`envelope`] makes a one-axis dynamic programme linear.
 //! - [`layout`] uses it to find the best buckets of one row, exactly, when each bucket is charged
 //!   a price and the other rows stand still.
 //! - [`moves`] improves all the rows at one price, by disturbing a row and refitting its neighbours.
-//! - [`search`] lowers that price, for all tables together, until the budget is spent.
+//! - [`search`] lowers that price, for all tables together, until the budget is nearly spent.
+//! - [`exchange`] spends the rest, one bucket at a time.
 
 pub(crate) mod axis;
 pub(crate) mod envelope;
+mod exchange;
 mod layout;
 mod moves;
 mod search;

@@ -40,6 +40,7 @@ impl<'l, 'a> Mover<'l, 'a> {
             }
             gain += self.open(gap_start..row);
             gain += self.attempt(|this| this.refit(row, this.price, false));
+            gain += self.relieve(row);
             gain += self.shake(row, self.price / SHAKE);
             gain += self.shake(row, self.price * SHAKE);
             gain += self.close(row);
@@ -75,6 +76,31 @@ impl<'l, 'a> Mover<'l, 'a> {
                 this.refit(row, this.price, false);
             }
         })
+    }
+
+    /// If a row's last bucket allows no more after it, lets another row take over its tallest
+    /// shapes. Nothing else would make that row grow, since those shapes weigh so little.
+    fn relieve(&mut self, row: usize) -> f64 {
+        let Some(&last) = self.layout.row(row).last().filter(|last| !last.may_continue) else {
+            return 0.0;
+        };
+        let heights = self.layout.heights();
+        let previous = heights[..row].iter().rposition(|&height| height > 0);
+        let source = self.layout.table.rows[..row].iter().rposition(|row| row.reach >= last.height);
+        let next = (row + 1..heights.len()).find(|&later| heights[later] > 0);
+        let raise = |other: usize| {
+            self.attempt(|this| {
+                let view = this.view.look(this.layout, other).at_least(last.height);
+                let cells = &this.layout.table.rows[other].cells;
+                if let Some(buckets) = view.best(cells, this.price, true) {
+                    this.replace_viewed(other, buckets);
+                    this.refit(row, this.price, false);
+                    this.refit(other, this.price, false);
+                    this.adapt(other, last.height);
+                }
+            })
+        };
+        [previous, source, row.checked_sub(1), next].into_iter().flatten().map(raise).sum()
     }
 
     /// Empties a row.

@@ -5,9 +5,10 @@
 
 use std::f64::consts::SQRT_2;
 
-use super::layout::{Layout, View};
-use super::moves::{Mover, NOISE};
-use super::table::{Cell, Table};
+use super::exchange::Layouts;
+use super::layout::Layout;
+use super::moves::Mover;
+use super::table::Table;
 
 /// Sweeps at one price. The next price carries on where these stop.
 const SWEEPS: usize = 3;
@@ -17,7 +18,7 @@ const LOWEST_PRICE: f64 = 1e-6;
 /// A plan for some tables, and the price at which it is worth what it spends.
 #[derive(Debug, Clone)]
 pub(crate) struct Search<'a> {
-    layouts: Vec<Layout<'a>>,
+    layouts: Layouts<'a>,
     price: f64,
 }
 
@@ -36,7 +37,7 @@ impl<'a> Search<'a> {
             Layout::sparsest(candidates).map_err(|(row, column)| Uncovered { table, row, column })
         };
         let layouts = tables.iter().enumerate().map(sparsest).collect::<Result<_, _>>()?;
-        let mut search = Self { layouts, price: 0.0 };
+        let mut search = Self { layouts: Layouts(layouts), price: 0.0 };
         // No bucket can save more than everything.
         search.price = search.cost() * search.buckets().count() as f64 / search.spend();
         search.settle(search.spend());
@@ -45,19 +46,19 @@ impl<'a> Search<'a> {
 
     /// The table, row value and column value of each bucket.
     pub(crate) fn buckets(&self) -> impl Iterator<Item = (usize, u32, u32)> {
-        (self.layouts.iter().enumerate()).flat_map(|(table, layout)| {
+        (self.layouts.0.iter().enumerate()).flat_map(|(table, layout)| {
             layout.values().map(move |(row, column)| (table, row, column))
         })
     }
 
     /// The weighted time of all steps.
     pub(crate) fn cost(&self) -> f64 {
-        self.layouts.iter().map(Layout::cost).sum()
+        self.layouts.cost()
     }
 
     /// How much of the budget the buckets take.
     pub(crate) fn spend(&self) -> f64 {
-        self.layouts.iter().map(Layout::spend).sum()
+        self.layouts.spend()
     }
 
     /// This plan and ever larger ones, each at half the price of the last, until more buckets
@@ -106,9 +107,7 @@ impl<'a> Search<'a> {
             self.price *= (self.spend() / budget).clamp(0.5, 0.95);
             self.settle(budget);
         }
-        while self.add_best_bucket(budget) {}
-        self.settle(budget);
-        while self.add_best_bucket(budget) {}
+        self.layouts.finish(budget);
         self
     }
 
@@ -118,37 +117,14 @@ impl<'a> Search<'a> {
 
     /// Improves every table at the present price, without spending more than `budget`.
     fn settle(&mut self, budget: f64) {
-        for table in 0..self.layouts.len() {
+        for table in 0..self.layouts.0.len() {
             let room = budget - self.spend();
-            let mut mover = Mover::new(&mut self.layouts[table], self.price, room);
+            let mut mover = Mover::new(&mut self.layouts.0[table], self.price, room);
             for _ in 0..SWEEPS {
                 if mover.sweep() == 0.0 {
                     break;
                 }
             }
         }
-    }
-
-    /// Adds the affordable bucket that saves most for what it spends, if any saves anything.
-    fn add_best_bucket(&mut self, budget: f64) -> bool {
-        let room = budget - self.spend();
-        let mut view = View::default();
-        let mut best: Option<(f64, usize, usize, Cell)> = None;
-        for (table, layout) in self.layouts.iter().enumerate() {
-            for (row, candidates) in layout.table.rows.iter().enumerate() {
-                let view = view.look(layout, row);
-                for (cell, saved) in view.additions(&candidates.cells, layout.row(row)) {
-                    let value = saved / cell.spend;
-                    if saved > NOISE && cell.spend <= room && best.is_none_or(|b| value > b.0) {
-                        best = Some((value, table, row, cell));
-                    }
-                }
-            }
-        }
-        let Some((_, table, row, cell)) = best else { return false };
-        let mut buckets = self.layouts[table].row(row).to_vec();
-        buckets.insert(buckets.partition_point(|other| other.height < cell.height), cell);
-        self.layouts[table].replace(row, buckets);
-        true
     }
 }

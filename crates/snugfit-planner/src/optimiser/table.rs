@@ -2,9 +2,6 @@
 
 use crate::PlanError;
 
-/// The most rows times columns. The largest limits need a third of it.
-const MOST_CELLS: usize = 1 << 19;
-
 /// What the caller knows about buckets, in terms of a row's value and a column's.
 pub(crate) trait Rules {
     /// The highest column value that a shape can have, for row values in `first..=last`.
@@ -74,8 +71,6 @@ impl Table {
         columns: Vec<u32>,
         shapes: impl IntoIterator<Item = (u32, u32, f64)>,
     ) -> Result<Self, PlanError> {
-        let remedy = "pin fewer different sizes, or lower the prefill batch";
-        PlanError::check_size("candidate buckets", rows.len() * columns.len(), MOST_CELLS, remedy)?;
         let firsts = std::iter::once(0).chain(rows.iter().map(|row| row.saturating_add(1)));
         let rows: Vec<Row> =
             firsts.zip(rows).map(|(first, &last)| Row::new(rules, first, last, &columns)).collect();

@@ -8,8 +8,8 @@ use crate::demand::{Dice, Workload, nearby, prior};
 use crate::optimiser::{Search, Table, Uncovered};
 use crate::{CostModel, PlanError};
 
-/// Imagined steps of each kind. More change the overhead by less than a hundredth of a point.
-const DRAWS: u32 = 40_000;
+/// The most rows times columns, over all sheets.
+const MOST_CELLS: usize = 1 << 19;
 /// The most buckets that can be pinned.
 const MOST_PINS: usize = 4096;
 
@@ -43,10 +43,25 @@ impl Problem {
         planner.validate()?;
         let server = Server { planner, limits: planner.entry_limits() };
         let seen = planner.seen();
-        let demand = server.demand(&seen, planner.reserve, DRAWS);
         let sheets = Sheet::all(&server.limits);
-        let table = |&sheet| SheetRules::new(sheet, planner, currency).table(&seen, &demand);
-        Ok(Self { tables: sheets.iter().map(table).collect::<Result<_, _>>()?, sheets })
+        let rules = || sheets.iter().map(|&sheet| SheetRules::new(sheet, planner, currency));
+        let axes: Vec<_> = rules().map(|rules| rules.axes(&seen)).collect();
+        let cells = axes.iter().map(|(rows, columns)| rows.len() * columns.len()).sum();
+        PlanError::check_size(
+            "candidate buckets",
+            cells,
+            MOST_CELLS,
+            "pin fewer different sizes, or lower the prefill batch",
+        )?;
+
+        let demand = server.demand(&seen, planner.reserve, cells);
+        let tables = rules().zip(axes).map(|(rules, (rows, columns))| {
+            let shapes = demand.iter().filter_map(|&(step, weight)| {
+                rules.place(step).map(|(row, column)| (row, column, weight))
+            });
+            Table::new(&rules, &rows, columns, shapes)
+        });
+        Ok(Self { tables: tables.collect::<Result<_, _>>()?, sheets })
     }
 
     /// The smallest plan that covers everything, from which every search starts.

@@ -7,8 +7,7 @@ use snugfit_bucketing::{Limits, Phase, Shape};
 
 use super::problem::Currency;
 use super::{Planner, speculation};
-use crate::PlanError;
-use crate::optimiser::{Rules, Table, axis};
+use crate::optimiser::{Rules, axis};
 
 /// With merged prefill the engine rounds context up to this many blocks, whatever the bucket says.
 const MERGED_CONTEXT_STEP: u32 = 32;
@@ -67,7 +66,6 @@ impl Sheet {
                 (0, each.saturating_mul(prompts).min(useful))
             }
             Self::Lone => (0, limits.most_prompt_blocks(1)),
-            // In a bucket file a query of 1 means decode.
             Self::Group => (2, limits.longest_query(row)),
             Self::Decode if limits.contiguous_pa => (1, limits.most_decode_blocks(row)),
             Self::Decode => (row, limits.most_decode_blocks(row)),
@@ -77,7 +75,7 @@ impl Sheet {
     /// Whether the engine keeps a bucket in this row and column, unchanged.
     pub(super) fn keeps(self, limits: &Limits, row: u32, column: u32) -> bool {
         let (first, last) = self.columns(limits, row);
-        (self.first_row()..=self.last_row(limits)).contains(&row)
+        (self.first_row(limits)..=self.last_row(limits)).contains(&row)
             && (first..=last).contains(&column)
     }
 
@@ -86,11 +84,18 @@ impl Sheet {
     /// Warm-up shortens a prompt's context until the sequence fits the model. All the buckets of a
     /// row from that context up get the same invented step, and only the first is compiled.
     pub(super) fn may_continue(self, limits: &Limits, row: u32, column: u32) -> bool {
-        self != Self::Lone || column < limits.max_model_len.saturating_sub(row) / limits.block_size
+        self != Self::Lone
+            || limits.merged_prefill
+            || column < limits.max_model_len.saturating_sub(row) / limits.block_size
     }
 
-    fn first_row(self) -> u32 {
-        if self == Self::Decode { 1 } else { 2 }
+    fn first_row(self, limits: &Limits) -> u32 {
+        match self {
+            // In a bucket file a query of 1 means decode.
+            Self::Lone => limits.mamba_chunk_size.max(2),
+            Self::Group => 2,
+            Self::Decode => 1,
+        }
     }
 }
 
@@ -119,19 +124,6 @@ impl<'a> SheetRules<'a> {
         Self { sheet, planner, limits, currency, row_step, column_step }
     }
 
-    /// The optimiser's table, with candidates placed by the steps `seen` and weights from `demand`.
-    pub(super) fn table(
-        &self,
-        seen: &[((Phase, Shape), f64)],
-        demand: &[((Phase, Shape), f64)],
-    ) -> Result<Table, PlanError> {
-        let (rows, columns) = self.axes(seen);
-        let shapes = demand.iter().filter_map(|&(step, weight)| {
-            self.place(step).map(|(row, column)| (row, column, weight))
-        });
-        Table::new(self, &rows, columns, shapes)
-    }
-
     /// The rows and the columns that are worth considering.
     pub(super) fn axes(&self, seen: &[((Phase, Shape), f64)]) -> (Vec<u32>, Vec<u32>) {
         let Self { sheet, limits, .. } = self;
@@ -140,7 +132,8 @@ impl<'a> SheetRules<'a> {
 
         let last_row = sheet.last_row(limits);
         let seen_rows = seen().map(|((row, _), count)| (row, count));
-        let mut rows = axis::candidates(sheet.first_row(), last_row, self.row_step, seen_rows);
+        let mut rows =
+            axis::candidates(sheet.first_row(limits), last_row, self.row_step, seen_rows);
         rows.extend(pins().map(|(row, _)| row));
         if *sheet == Sheet::Group {
             // No larger batch can have so long a query, so each of these needs a bucket of its own.

@@ -24,11 +24,8 @@ pub(super) fn step_for(limits: &Limits, phase: Phase, entry: Shape) -> Shape {
 
 /// The buckets that the engine compiles for one entry.
 pub(super) fn compiled(limits: &Limits, phase: Phase, entry: Shape) -> impl Iterator<Item = Shape> {
-    let (tokens, _) = multipliers(limits, phase);
-    let batch = entry.batch * tokens;
-    let full = (tokens > 1).then(|| Shape::new(batch, 1, entry.blocks.saturating_mul(tokens)));
-    let same = (tokens > 1 && batch <= entry.blocks).then(|| Shape::new(batch, 1, entry.blocks));
-    std::iter::once(entry).chain(full).chain(same)
+    let derived = limits.speculative_buckets(entry).filter(move |_| phase == Phase::Decode);
+    std::iter::once(entry).chain(derived)
 }
 
 fn multipliers(limits: &Limits, phase: Phase) -> (u32, u32) {

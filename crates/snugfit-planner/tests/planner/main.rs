@@ -1,6 +1,10 @@
-//! Tests of the planner through its public API.
+//! The planner through its public API.
 
-#![cfg(test)]
-
+mod advice;
+mod brute_force;
+mod budgets;
 mod cost;
 mod export;
+mod fitting;
+mod safety;
+mod support;
