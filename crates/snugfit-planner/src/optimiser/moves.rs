@@ -87,7 +87,8 @@ impl<'l, 'a> Mover<'l, 'a> {
         let heights = self.layout.heights();
         let previous = heights[..row].iter().rposition(|&height| height > 0);
         let source = self.layout.table.rows[..row].iter().rposition(|row| row.reach >= last.height);
-        let next = (row + 1..heights.len()).find(|&later| heights[later] > 0);
+        let mut later = (row + 1..heights.len()).filter(|&later| heights[later] > 0);
+        let (next, farthest) = (later.next(), later.next_back());
         let raise = |other: usize| {
             self.attempt(|this| {
                 let view = this.view.look(this.layout, other).at_least(last.height);
@@ -100,7 +101,11 @@ impl<'l, 'a> Mover<'l, 'a> {
                 }
             })
         };
-        [previous, source, row.checked_sub(1), next].into_iter().flatten().map(raise).sum()
+        [previous, source, row.checked_sub(1), next, farthest]
+            .into_iter()
+            .flatten()
+            .map(raise)
+            .sum()
     }
 
     /// Empties a row.

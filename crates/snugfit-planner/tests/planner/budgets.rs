@@ -88,7 +88,7 @@ fn the_curve_falls_from_the_smallest_plan_to_the_size_asked_for() {
     let cost = CostModel::default();
     let curve = Planner::new(&small(), &cost).curve(50).unwrap();
     let sizes: Vec<usize> = curve.iter().map(|planned| planned.plan.len()).collect();
-    assert!(matches!(sizes[..], [2, _, _, .., ..50, 50..]), "{sizes:?}");
+    assert!(matches!(sizes[..], [2, _, _, .., ..50, (50..)]), "{sizes:?}");
     assert!(curve.is_sorted_by(|a, b| a.overhead_percent > b.overhead_percent));
     curve.iter().for_each(|planned| assert_safe(planned, &small()));
 }

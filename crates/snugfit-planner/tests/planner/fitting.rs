@@ -8,8 +8,8 @@ use crate::support::{chats, overhead, small};
 #[test]
 fn a_fitted_plan_beats_a_blind_one_which_beats_the_exponential_strategy() {
     let (cost, today, tomorrow) = (CostModel::default(), chats(1, 3000), chats(2, 3000));
-    let exp = Settings::new(Strategy::Exponential).plan(&small()).unwrap();
-    let budget = Budget::Buckets(exp.len() / 2);
+    let exp = Settings::new(Strategy::Exponential).engine_plan(&small()).unwrap();
+    let budget = Budget::Buckets(exp.len());
     let blind = Planner::new(&small(), &cost);
     let fitted = blind.clone().traffic(&today).plan(budget).unwrap().plan;
     let blind = blind.plan(budget).unwrap().plan;
