@@ -6,12 +6,16 @@ mod commands {
     pub(crate) mod buckets;
     pub(crate) mod completions;
     pub(crate) mod cost;
+    pub(crate) mod plan;
 }
+mod comparison;
 mod cost;
 mod document;
 mod interrupt;
 mod limits;
 mod output;
+mod prose;
+mod reach;
 mod stored_plan;
 mod traffic;
 
@@ -37,10 +41,12 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// Fit buckets to traffic, and compare them with what the engine would use
+    Plan(Box<commands::plan::Args>),
     /// Print the buckets that vllm-gaudi would generate for these limits and variables
     Buckets(commands::buckets::Args),
     /// Show, derive, fit or store the cost model behind the estimates
-    Cost(commands::cost::Args),
+    Cost(Box<commands::cost::Args>),
     /// Print a shell's completion script
     Completions(commands::completions::Args),
 }
@@ -56,8 +62,9 @@ fn main() -> ExitCode {
         .init();
 
     let outcome = match cli.command {
+        Command::Plan(args) => commands::plan::run(*args),
         Command::Buckets(args) => commands::buckets::run(args),
-        Command::Cost(args) => commands::cost::run(args),
+        Command::Cost(args) => commands::cost::run(*args),
         Command::Completions(args) => commands::completions::run(args),
     };
     outcome.unwrap_or_else(|error| {
