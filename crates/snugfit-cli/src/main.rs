@@ -7,6 +7,7 @@ mod commands {
     pub(crate) mod completions;
     pub(crate) mod cost;
     pub(crate) mod plan;
+    pub(crate) mod replay;
 }
 mod comparison;
 mod cost;
@@ -47,6 +48,8 @@ enum Command {
     Buckets(commands::buckets::Args),
     /// Show, derive, fit or store the cost model behind the estimates
     Cost(Box<commands::cost::Args>),
+    /// Warm up, then send each step of a trace through the runtime and a probe program
+    Replay(Box<commands::replay::Args>),
     /// Print a shell's completion script
     Completions(commands::completions::Args),
 }
@@ -65,6 +68,7 @@ fn main() -> ExitCode {
         Command::Plan(args) => commands::plan::run(*args),
         Command::Buckets(args) => commands::buckets::run(args),
         Command::Cost(args) => commands::cost::run(*args),
+        Command::Replay(args) => commands::replay::run(*args),
         Command::Completions(args) => commands::completions::run(args),
     };
     outcome.unwrap_or_else(|error| {
