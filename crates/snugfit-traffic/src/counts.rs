@@ -30,6 +30,11 @@ impl Sizes {
         self.0.values().fold(0, |total, &count| total.saturating_add(count))
     }
 
+    /// The number of distinct sizes.
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
     /// Whether nothing was counted.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
@@ -77,7 +82,7 @@ impl Counts {
 
     /// The distinct shapes and token counts, which is what memory follows.
     pub(crate) fn entries(&self) -> usize {
-        self.histogram.len() + self.step_tokens.0.len()
+        self.histogram.len() + self.step_tokens.len()
     }
 }
 
@@ -114,6 +119,11 @@ impl Timeline {
             self.slices.resize_with(index + 1, Counts::default);
         }
         &mut self.slices[index]
+    }
+
+    /// The distinct shapes and token counts of each slice, added up.
+    pub(crate) fn entries(&self) -> usize {
+        self.slices.iter().map(Counts::entries).sum()
     }
 
     pub(crate) fn into_slices(mut self) -> Vec<Counts> {

@@ -103,11 +103,13 @@ pub enum ReadError {
         /// The line on which it starts, from 1.
         line: u64,
     },
-    /// The input exceeds [`MAX_ENTRIES`].
-    #[error("the input has more than the limit of {MAX_ENTRIES} {what}; use a part of it")]
+    /// The input has too much of something that has to be held in memory.
+    #[error("the input has more than the limit of {limit} {what}; use a part of it")]
     TooMany {
         /// What there is too much of.
         what: &'static str,
+        /// The most that is allowed.
+        limit: usize,
     },
     /// A benchmark result has only totals.
     #[error(
@@ -200,6 +202,9 @@ pub enum Fault {
     /// It names no phase.
     #[error("is neither prompt nor decode")]
     NotPhase,
+    /// It is not a row of a stored histogram.
+    #[error("is not a possible shape with its phase, batch, query, blocks and count")]
+    NotShape,
     /// It is not a list of hashes.
     #[error("is not a list in square brackets")]
     NotList,
@@ -224,11 +229,22 @@ impl Fault {
 impl ReadError {
     /// Whether only one record is at fault, so that the others could be read without it.
     pub fn is_bad_record(&self) -> bool {
-        match self {
-            Self::BadValue { fault, .. } => !fault.is_ambiguity(),
-            Self::ExtraValues { .. } | Self::Syntax { .. } => true,
-            _ => false,
+        self.bad_record().is_some()
+    }
+
+    /// The line and column of the one record that is at fault.
+    pub(crate) fn bad_record(&self) -> Option<(u64, usize)> {
+        match *self {
+            Self::BadValue { fault, .. } if fault.is_ambiguity() => None,
+            Self::BadValue { line, position: column, .. }
+            | Self::ExtraValues { line, found: column, .. }
+            | Self::Syntax { line, column, .. } => Some((line, column)),
+            _ => None,
         }
+    }
+
+    pub(crate) fn too_many(what: &'static str) -> Self {
+        Self::TooMany { what, limit: MAX_ENTRIES }
     }
 
     /// `error` from text that starts at `line`, `column` bytes in.

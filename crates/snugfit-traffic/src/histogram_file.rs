@@ -122,7 +122,7 @@ pub(crate) fn add(
         }
     }
     if traffic.unordered.entries() > MAX_ENTRIES {
-        return Err(ReadError::TooMany { what: "distinct shapes" });
+        return Err(ReadError::too_many("distinct shapes"));
     }
     Ok(())
 }

@@ -3,8 +3,11 @@
 mod counts;
 mod error;
 mod histogram_file;
+mod lines;
 mod objects;
 mod read;
+mod scanner;
+mod server;
 mod simulator;
 mod skipped;
 mod trace;
@@ -15,6 +18,7 @@ pub use counts::{Counts, Sizes};
 pub use error::{Column, Fault, MAX_ENTRIES, MAX_RECORD_BYTES, ReadError};
 pub use histogram_file::histogram_csv;
 pub use read::{DateOrder, DecimalMark, Format, Input, ReadOptions, TimeUnit, read, read_timings};
+pub use server::{Event, EventParser, Server};
 pub use simulator::{Pace, Sequence, SimulationError, Simulator, Step, Summary};
 pub use skipped::{Skip, Skipped};
 /// The shapes, limits and histograms that this crate's functions take and return.

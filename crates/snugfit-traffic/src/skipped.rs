@@ -26,6 +26,10 @@ pub enum Skip {
     WarmUp,
     /// A message that a second rank of the same replica repeats.
     OtherRank,
+    /// A step in a CUDA-graph table that an iteration line tells of as well.
+    Repeated,
+    /// A step that a metrics page counts under no bucket.
+    Unlisted,
     /// A message of vllm-gaudi's unified attention, whose shapes have other axes.
     Unified,
     /// A log line that says nothing about shapes.
@@ -46,6 +50,8 @@ impl Skip {
             Self::NotData => "not_data",
             Self::WarmUp => "warm_up",
             Self::OtherRank => "other_rank",
+            Self::Repeated => "repeated",
+            Self::Unlisted => "unlisted",
             Self::Unified => "unified",
             Self::Unrelated => "unrelated",
         }
@@ -64,6 +70,8 @@ impl Skip {
             Self::NotData => "titles, comments, totals and repeated headers",
             Self::WarmUp => "warm-up steps",
             Self::OtherRank => "messages repeated by other ranks",
+            Self::Repeated => "steps that other lines tell of as well",
+            Self::Unlisted => "steps in no listed bucket",
             Self::Unified => "messages of unified attention, which is not supported",
             Self::Unrelated => "lines that say nothing about shapes",
         }
@@ -72,27 +80,42 @@ impl Skip {
 
 /// How many things were left out for each reason. It serialises as a map from [`Skip::as_str`].
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Skipped(BTreeMap<Skip, u64>);
+pub struct Skipped {
+    counts: BTreeMap<Skip, u64>,
+    first_malformed: Option<(u64, usize)>,
+}
 
 impl Skipped {
     /// How many were left out for this reason.
     pub fn count(&self, reason: Skip) -> u64 {
-        self.0.get(&reason).copied().unwrap_or(0)
+        self.counts.get(&reason).copied().unwrap_or(0)
     }
 
     /// Each reason that occurred, with its count.
     pub fn iter(&self) -> impl Iterator<Item = (Skip, u64)> {
-        self.0.iter().map(|(&reason, &count)| (reason, count))
+        self.counts.iter().map(|(&reason, &count)| (reason, count))
+    }
+
+    /// The line and column, from 1, of the first [`Skip::Malformed`] record.
+    pub fn first_malformed(&self) -> Option<(u64, usize)> {
+        self.first_malformed
     }
 
     /// Adds every count of `other`.
     pub fn merge(&mut self, other: &Self) {
+        self.first_malformed = self.first_malformed.or(other.first_malformed);
         other.iter().for_each(|(reason, count)| self.add(reason, count));
     }
 
+    pub(crate) fn add_malformed(&mut self, line: u64, column: usize) {
+        self.first_malformed.get_or_insert((line, column));
+        self.add(Skip::Malformed, 1);
+    }
+
+    #[inline]
     pub(crate) fn add(&mut self, reason: Skip, count: u64) {
         if count > 0 {
-            let total = self.0.entry(reason).or_default();
+            let total = self.counts.entry(reason).or_default();
             *total = total.saturating_add(count);
         }
     }

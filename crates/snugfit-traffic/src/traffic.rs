@@ -71,7 +71,7 @@ impl Traffic {
         self.unordered.merge(&other.unordered);
         self.shapeless.merge(&other.shapeless);
         self.padded_only |= other.padded_only;
-        self.requests += other.requests;
+        self.requests = self.requests.saturating_add(other.requests);
         self.skipped.merge(&other.skipped);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Skipped, Trace, Traffic};
+use crate::{Server, Skipped, Trace, Traffic};
 
 /// The kinds of input that [`read`](crate::read) recognises.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -63,6 +63,8 @@ pub struct Input {
     pub traces: Vec<Trace>,
     /// Its steps, and everything that reading left out.
     pub traffic: Traffic,
+    /// What it says about the server that wrote it; nothing, if it is a trace.
+    pub server: Server,
 }
 
 impl Input {
@@ -71,6 +73,6 @@ impl Input {
     }
 
     pub(super) fn of_steps(format: Format, traffic: Traffic) -> Self {
-        Self { format, traces: Vec::new(), traffic }
+        Self { format, traces: Vec::new(), traffic, server: Server::default() }
     }
 }

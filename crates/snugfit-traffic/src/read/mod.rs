@@ -1,21 +1,27 @@
 //! Recognises an input by its content and reads it.
 
+mod benchmark;
 mod columns;
 mod dates;
+mod document;
+mod events;
 mod input;
 mod numbers;
 mod options;
+mod page;
 mod records;
 mod requests;
 mod row;
 mod shapes;
 mod source;
+mod stored;
 mod table;
 
 use std::io::Read;
 
 use snugfit_bucketing::{Phase, Shape};
 
+use self::benchmark::Benchmarks;
 use self::columns::Names;
 pub use self::input::{Format, Input};
 pub use self::options::{DateOrder, DecimalMark, ReadOptions, TimeUnit};
@@ -23,8 +29,9 @@ use self::requests::Requests;
 use self::row::Layout;
 use self::shapes::{Shapes, Timings};
 use self::source::Source;
+use self::stored::Stored;
 use self::table::Header;
-use crate::{Column, ReadError, Skipped};
+use crate::{Column, EventParser, ReadError, Skipped};
 
 /// Reads an input in any [`Format`], gzipped or not, in one pass.
 ///
@@ -34,10 +41,24 @@ use crate::{Column, ReadError, Skipped};
 pub fn read(input: impl Read, options: &ReadOptions) -> Result<Input, ReadError> {
     let mut source = Source::open(input)?;
     let score = |names: &Names| Requests::score(names, options).max(shapes::score(names));
-    let table = if is_json(&source.head) {
+    let table = if let Some(start) = json_start(&source.head) {
+        let first_object = memchr::memchr(b'{', &source.head[start..]).unwrap_or(0);
+        let keys = document::leading_keys(&source.head[start + first_object..]);
+        if let Some(offset) = events::profile_start(&source.head, start, &keys) {
+            return events::read(&mut source, offset, EventParser::profile());
+        } else if benchmark::has_keys(&keys) {
+            let mut benchmarks = Benchmarks::new(options);
+            return document::read(&mut source, start, &mut benchmarks)
+                .map(|()| benchmarks.finish());
+        } else if stored::has_keys(&keys) {
+            let mut stored = Stored::default();
+            return document::read(&mut source, start, &mut stored).map(|()| stored.finish());
+        }
         records::first_names(&mut source, options)?
             .filter(|names| score(names) > 0)
             .map(Table::Json)
+    } else if page::is_page(&source.head) {
+        return page::read(&mut source, options);
     } else {
         Header::find(&source.head, score).map(Table::Delimited)
     };
@@ -52,7 +73,7 @@ pub fn read(input: impl Read, options: &ReadOptions) -> Result<Input, ReadError>
             let skipped = table.read_rows(&mut source, &mut shapes, options)?;
             Ok(shapes.finish(skipped))
         }
-        None => Err(unrecognised(&source.head)),
+        None => events::read(&mut source, 0, EventParser::log()),
     }
 }
 
@@ -100,19 +121,12 @@ impl Table {
     }
 }
 
-/// Whether the first thing after any comments is an object or an array of objects.
-fn is_json(head: &[u8]) -> bool {
-    let lines = head.split(|&byte| byte == b'\n').filter(|line| !row::is_remark(line));
-    let mut visible = lines.flatten().filter(|byte| !byte.is_ascii_whitespace());
+/// Where the first thing after any comments starts, if it is an object or an array of objects.
+fn json_start(head: &[u8]) -> Option<usize> {
+    let lines = head.split_inclusive(|&byte| byte == b'\n');
+    let remarks = lines.take_while(|line| row::is_remark(line) || line.trim_ascii().is_empty());
+    let start = remarks.map(<[u8]>::len).sum();
+    let mut visible = head[start..].iter().filter(|byte| !byte.is_ascii_whitespace());
     matches!((visible.next(), visible.next()), (Some(b'{'), _) | (Some(b'['), Some(b'{') | None))
-}
-
-fn unrecognised(head: &[u8]) -> ReadError {
-    if head.starts_with(b"version https://git-lfs") {
-        ReadError::LfsPointer
-    } else if head.contains(&0) {
-        ReadError::NotText
-    } else {
-        ReadError::Unrecognised
-    }
+        .then_some(start)
 }

@@ -1,5 +1,6 @@
 //! Numbers as people write them: `1024`, `1024.0`, `1.024E+03`, `1,024`, `1 024,5`.
 
+use crate::scanner::digits;
 use crate::{DecimalMark, Fault};
 
 /// Spaces, apostrophes and underscores that group thousands whatever the decimal mark.
@@ -44,14 +45,6 @@ impl Numbers {
         }
         Ok(point.or(comma))
     }
-}
-
-/// The usual case, without a detour through `str`.
-#[inline]
-fn digits(text: &[u8]) -> Option<u64> {
-    let (value, rest) = text.split_first()?;
-    let digit = |byte: &u8| byte.is_ascii_digit().then(|| u64::from(byte - b'0'));
-    rest.iter().try_fold(digit(value)?, |sum, byte| sum.checked_mul(10)?.checked_add(digit(byte)?))
 }
 
 fn parse(text: &str, mark: DecimalMark) -> Option<f64> {

@@ -162,7 +162,7 @@ pub(super) fn read_rows(
         }
         Ok(())
     };
-    source.for_each_piece(|piece| read(piece, false))?;
+    source.for_each_piece(0, |piece| read(piece, false))?;
     read(&[], true)?;
     Ok(skipped)
 }

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use super::columns::Names;
 use super::dates::Dates;
 use super::numbers::Numbers;
-use crate::{DecimalMark, Fault, ReadError, ReadOptions, Skip, Skipped, TimeUnit};
+use crate::{DecimalMark, Fault, ReadError, ReadOptions, Skipped, TimeUnit};
 
 /// The text of each value of a row, by the position of its name.
 pub(super) trait Cells {
@@ -147,10 +147,8 @@ pub(super) fn skip_or_fail(
     options: &ReadOptions,
     skipped: &mut Skipped,
 ) -> Result<(), ReadError> {
-    if !(options.skip_bad_rows && error.is_bad_record()) {
-        return Err(error);
-    }
-    skipped.add(Skip::Malformed, 1);
+    let (line, column) = error.bad_record().filter(|_| options.skip_bad_rows).ok_or(error)?;
+    skipped.add_malformed(line, column);
     Ok(())
 }
 

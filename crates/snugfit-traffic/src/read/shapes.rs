@@ -103,7 +103,7 @@ impl Layout for Timings {
 
     fn keep(&mut self, timing: Self::Item, _: &mut Skipped) -> Result<(), ReadError> {
         if self.rows.len() == MAX_ENTRIES {
-            return Err(ReadError::TooMany { what: "timings" });
+            return Err(ReadError::too_many("timings"));
         }
         self.rows.push(timing);
         Ok(())

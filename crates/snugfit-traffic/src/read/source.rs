@@ -53,12 +53,13 @@ impl<'a> Source<'a> {
         (head, head.chain(&mut self.rest))
     }
 
-    /// Shows the whole text to `visit`, a piece at a time.
+    /// Shows the text from `offset` on to `visit`, a piece at a time.
     pub(super) fn for_each_piece(
         &mut self,
+        offset: usize,
         mut visit: impl FnMut(&[u8]) -> Result<(), ReadError>,
     ) -> Result<(), ReadError> {
-        let mut text = BufReader::with_capacity(BUFFER_BYTES, self.starting_at(0).1);
+        let mut text = BufReader::with_capacity(BUFFER_BYTES, self.starting_at(offset).1);
         loop {
             let piece = text.fill_buf()?;
             if piece.is_empty() {

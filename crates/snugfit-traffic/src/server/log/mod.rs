@@ -1,0 +1,118 @@
+//! Finds the messages in a log's lines, under whatever colours, prefixes and progress bars.
+
+mod envelope;
+mod grammar;
+mod message;
+mod replicas;
+mod setup;
+
+use std::borrow::Cow;
+
+use aho_corasick::{AhoCorasick, MatchKind};
+use serde::Deserialize;
+
+use self::envelope::Envelope;
+use self::grammar::{GRAMMAR, table_row};
+use self::message::Message;
+use self::replicas::Replicas;
+use super::Visit;
+use crate::lines::Lines;
+use crate::scanner::Scanner;
+use crate::{ReadError, Skip, Skipped};
+
+#[derive(Debug)]
+pub(super) struct Log {
+    lines: Lines,
+    finder: Finder,
+    /// Whether any message was found.
+    pub(super) recognised: bool,
+}
+
+impl Log {
+    pub(super) fn new() -> Self {
+        let openings = AhoCorasick::builder()
+            .match_kind(MatchKind::LeftmostLongest)
+            .build(GRAMMAR.iter().map(|(opening, _)| opening))
+            .expect("the patterns are few and constant");
+        let finder = Finder { openings, replicas: Replicas::default() };
+        Self { lines: Lines::default(), finder, recognised: false }
+    }
+
+    pub(super) fn push(&mut self, piece: &[u8], visit: Visit<'_>) -> Result<(), ReadError> {
+        let Self { lines, finder, recognised } = self;
+        lines.push(piece, |number, line| *recognised |= finder.read(number, line, visit))
+    }
+
+    /// Gives out the steps that nothing has shown to be warm-up.
+    pub(super) fn release(&mut self, visit: Visit<'_>) {
+        self.finder.replicas.release(visit);
+    }
+
+    pub(super) fn finish(&mut self, visit: Visit<'_>) {
+        let Self { lines, finder, recognised } = self;
+        lines.finish(|number, line| *recognised |= finder.read(number, line, visit));
+        self.release(visit);
+    }
+
+    pub(super) fn skipped(&self) -> &Skipped {
+        &self.finder.replicas.skipped
+    }
+}
+
+/// A line as vLLM's JSON formatter, or a container runtime, writes it.
+#[derive(Deserialize)]
+struct JsonLine<'a> {
+    #[serde(borrow, alias = "log", alias = "MESSAGE")]
+    message: Cow<'a, str>,
+    #[serde(borrow, default, rename = "processName")]
+    process_name: Cow<'a, str>,
+}
+
+#[derive(Debug)]
+struct Finder {
+    openings: AhoCorasick,
+    replicas: Replicas,
+}
+
+impl Finder {
+    /// Returns whether the line holds a message.
+    fn read(&mut self, number: u64, line: &[u8], visit: Visit<'_>) -> bool {
+        let json = line.starts_with(b"{").then(|| serde_json::from_slice(line).ok()).flatten();
+        let (line, envelope) = match &json {
+            Some(JsonLine { message, process_name }) => {
+                (message.as_bytes(), Envelope::of_process(process_name.as_bytes(), 0))
+            }
+            None => (line, Envelope::default()),
+        };
+        let found = if memchr::memchr(0x1b, line).is_some() {
+            self.find(number, &anstream::adapter::strip_bytes(line).into_vec(), envelope, visit)
+        } else {
+            self.find(number, line, envelope, visit)
+        };
+        self.replicas.skipped.add(Skip::Unrelated, (!found).into());
+        found
+    }
+
+    fn find(&mut self, number: u64, line: &[u8], mut envelope: Envelope, visit: Visit<'_>) -> bool {
+        let mut openings = self.openings.find_iter(line).peekable();
+        if openings.peek().is_none() {
+            let row = table_row(line);
+            return row.map(|row| self.replicas.apply(envelope, row, visit)).is_some();
+        }
+        let (mut found, mut header_start) = (false, 0);
+        while let Some(opening) = openings.next() {
+            envelope.update(&line[header_start..opening.start()]);
+            header_start = opening.end();
+            let end = openings.peek().map_or(line.len(), |next| next.start());
+            let (_, parse) = GRAMMAR[opening.pattern().as_usize()];
+            match parse(Scanner(&line[opening.end()..end])) {
+                Some(Message::UserText) => break,
+                Some(Message::Unrelated) => continue,
+                Some(message) => self.replicas.apply(envelope, message, visit),
+                None => self.replicas.skipped.add_malformed(number, opening.start() + 1),
+            }
+            found = true;
+        }
+        found
+    }
+}
