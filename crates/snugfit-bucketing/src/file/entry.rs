@@ -4,7 +4,7 @@ use super::{
     BucketFile, Entry, Quirk, SyntaxError,
     literal::{Fault, Kind, Literal},
 };
-use crate::{Plan, Shape};
+use crate::Shape;
 
 impl BucketFile {
     /// Adds the buckets of one line, and notes its first quirk unless there is one already.
@@ -43,8 +43,7 @@ impl BucketFile {
             .count("batch", 1, quirk)?
             .saturating_mul(query.count("query", 1, quirk)?)
             .saturating_mul(blocks.count("block count", 0, quirk)?);
-        let room = Plan::MAX_BUCKETS - self.entries.len() - self.empty_lines.len();
-        if count.max(1) > room as u64 {
+        if count.max(1) > self.room() as u64 {
             return Err((literal.offset, SyntaxError::TooManyBuckets));
         }
         if count == 0 {

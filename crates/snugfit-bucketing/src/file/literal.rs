@@ -1,6 +1,7 @@
 //! Parses one line as the few kinds of Python literal that a bucket file uses.
 
 use super::{MAX_NESTING, MAX_RANGE_VALUES, Quirk, SyntaxError};
+use crate::Shape;
 
 /// An error with its byte offset.
 pub(super) type Fault = (usize, SyntaxError);
@@ -27,6 +28,28 @@ pub(super) fn parse(line: &str, quirk: &mut Option<Quirk>) -> Result<Literal, Fa
     let mut parser = Parser { line, offset: 0, depth: 0, quirk };
     let (items, has_comma) = parser.items(None)?;
     Ok(group(0, items, has_comma))
+}
+
+/// Takes a faultless `(1, 128, 0)` and its line end from the start of `text`.
+///
+/// Long files are made of such lines, and they need no tree. Any other is left to [`parse`].
+#[inline]
+pub(super) fn plain_line(text: &str) -> Option<(Shape, &str)> {
+    let mut rest = text.as_bytes();
+    let mut number_after = |mark: u8| {
+        rest = rest.strip_prefix(&[mark])?;
+        rest = rest.strip_prefix(b" ").unwrap_or(rest);
+        let &[first @ b'0'..=b'9', ref others @ ..] = rest else { return None };
+        rest = others;
+        let mut number = u32::from(first - b'0');
+        while let (&[digit @ b'0'..=b'9', ref others @ ..], 1..100_000_000) = (rest, number) {
+            (number, rest) = (number * 10 + u32::from(digit - b'0'), others);
+        }
+        Some(number)
+    };
+    let bucket = Shape::new(number_after(b'(')?, number_after(b',')?, number_after(b',')?);
+    let rest = rest.strip_prefix(b")\n").or_else(|| rest.strip_prefix(b")\r\n"))?;
+    (bucket.batch > 0 && bucket.query > 0).then(|| (bucket, &text[text.len() - rest.len()..]))
 }
 
 /// Round brackets make a tuple only with a comma.

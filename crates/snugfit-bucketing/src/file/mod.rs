@@ -105,6 +105,11 @@ impl BucketFile {
         self.entries.iter().map(|entry| (entry.phase(), entry.bucket)).collect()
     }
 
+    /// How many more buckets the file may have. A line that gives none counts as one.
+    fn room(&self) -> usize {
+        Plan::MAX_BUCKETS - self.entries.len() - self.empty_lines.len()
+    }
+
     fn read_line(&mut self, line: u32, text: &str) -> Result<(), literal::Fault> {
         if text.len() > MAX_LINE_BYTES {
             return Err((0, SyntaxError::LineTooLong));
@@ -135,15 +140,30 @@ impl FromStr for BucketFile {
 
     fn from_str(text: &str) -> Result<Self, BucketFileError> {
         check_size(text.as_bytes())?;
-        let mut file = Self::default();
-        // `lines` ends a line at LF and CRLF, and Python at a lone CR too.
-        for (line, text) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
+        let (mut file, mut rest, mut line) = (Self::default(), text, 0);
+        while !rest.is_empty() {
+            line += 1;
+            if let Some((bucket, after)) = literal::plain_line(rest).filter(|_| file.room() > 0) {
+                file.entries.push(Entry { line, bucket });
+                rest = after;
+                continue;
+            }
+            let text;
+            (text, rest) = split_line(rest);
             file.read_line(line, text).map_err(|(offset, error)| {
                 let before = text[..offset].trim_start_matches('\u{feff}');
                 BucketFileError::Syntax { line, column: before.chars().count() + 1, error }
             })?;
         }
         Ok(file)
+    }
+}
+
+/// The first line and what follows its end, which for Python is LF, CRLF or a lone CR.
+fn split_line(text: &str) -> (&str, &str) {
+    match text.bytes().position(|byte| matches!(byte, b'\n' | b'\r')) {
+        Some(end) => (&text[..end], text[end..].strip_prefix("\r\n").unwrap_or(&text[end + 1..])),
+        None => (text, ""),
     }
 }
 
