@@ -70,7 +70,7 @@ impl Ladder {
 
     /// The position in [`sizes`](Self::sizes) of [`fit`](Self::fit)'s answer.
     #[inline]
-    pub fn fit_index(&self, count: u32) -> Option<usize> {
+    pub(crate) fn fit_index(&self, count: u32) -> Option<usize> {
         self.sizes.rank(count)
     }
 

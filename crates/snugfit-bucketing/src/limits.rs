@@ -76,7 +76,7 @@ impl Default for Limits {
     }
 }
 
-const MOST_SEQUENCES: u32 = 1 << 16;
+pub(crate) const MOST_SEQUENCES: u32 = 1 << 16;
 const MOST_TOKENS: u32 = 1 << 26;
 const MOST_BLOCKS: u32 = 1 << 26;
 const LARGEST_BLOCK: u32 = 1 << 20;

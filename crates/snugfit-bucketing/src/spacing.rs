@@ -5,7 +5,7 @@ use std::iter;
 use crate::Plan;
 
 /// The most candidates that are examined to build one list of values or buckets.
-pub(crate) const MAX_CANDIDATES: u64 = 1 << 26;
+pub(crate) const MAX_CANDIDATES: u64 = 1 << 24;
 
 /// A rule for the values of one axis.
 ///

@@ -156,7 +156,10 @@ impl Lint<'_> {
         }
         // A batch of prompts without a bucket is no hole there: the engine splits it.
         self.extend(None, lone_prompt_holes(&seeds.prompt, limits).into_iter().map(Problem::Hole));
-        self.extend(None, runner::unplanned_group(&seeds.prompt, limits));
+        self.extend(
+            None,
+            runner::unplanned_group(&seeds.prompt, limits, self.settings.sliding_window),
+        );
         self.extend(None, decode_holes(&seeds.decode, limits).into_iter().map(Problem::Hole));
         self.extend(None, runner::mixed_decodes(&seeds.decode, limits));
         self.extend(None, runner::decode_cliff(&seeds.decode, limits));

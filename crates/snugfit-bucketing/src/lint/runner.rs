@@ -1,7 +1,7 @@
 //! What vllm-gaudi's model runner does with a plan: its warm-up, batching and two decode look-ups.
 
 use super::{Problem, Unwarmed};
-use crate::{BucketSet, Limits, Phase, Plan, Shape};
+use crate::{BucketSet, Limits, Phase, Plan, Shape, SlidingWindow};
 
 /// What goes wrong with one bucket that the engine has kept.
 pub(super) fn bucket_problem(
@@ -78,7 +78,11 @@ pub(super) fn mixed_decodes(set: &BucketSet, limits: &Limits) -> impl Iterator<I
 /// A batch of fresh prompts that no bucket holds and the engine forms all the same.
 ///
 /// It tries a larger batch by looking it up, and accepts a made-up bucket within the budget.
-pub(super) fn unplanned_group(set: &BucketSet, limits: &Limits) -> Option<Problem> {
+pub(super) fn unplanned_group(
+    set: &BucketSet,
+    limits: &Limits,
+    window: Option<SlidingWindow>,
+) -> Option<Problem> {
     let (rows, budget) = (most_prompt_rows(limits), limits.max_num_batched_tokens);
     let mut planned = set.rows().rev().map(|row| row[0]).peekable();
     let (mut longest_planned, mut smallest) = (1, None);
@@ -91,12 +95,24 @@ pub(super) fn unplanned_group(set: &BucketSet, limits: &Limits) -> Option<Proble
         if padded_batch > rows || longest_planned >= longest {
             continue;
         }
-        // The made-up query rises with the real one, but can drop just past a cube.
+        // The made-up query rises with the real one, but can drop just past a cube, and where
+        // slicing starts.
         let first = longest_planned + 1;
         let past_cubes = (cube_root(first)..).map(|root| root.pow(3) + 1);
-        let mut queries = [first].into_iter().chain(past_cubes).take_while(|&q| q <= longest);
+        let first_sliced = window.map(|window| window.threshold.max(first));
+        let mut queries = [first]
+            .into_iter()
+            .chain(past_cubes)
+            .take_while(|&q| q <= longest)
+            .chain(first_sliced.filter(|&q| q <= longest));
         let group = queries.find_map(|query| {
-            let runs = Shape::new(padded_batch, fallback(query, 32), 0);
+            let padded_query = match window {
+                Some(SlidingWindow { slice, threshold }) if query >= threshold => {
+                    query.next_multiple_of(slice)
+                }
+                _ => fallback(query, 32),
+            };
+            let runs = Shape::new(padded_batch, padded_query, 0);
             let example = Shape::new(batch, query, 0);
             (runs.query <= budget / padded_batch)
                 .then_some(Problem::UnplannedGroup { example, runs })

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::{
     Axis, Field, Settings, SettingsError, SlidingWindow, Strategy, Unused, UnusedReason, Variable,
 };
-use crate::LimitsBuilder;
+use crate::{LimitsBuilder, limits::MOST_SEQUENCES};
 
 /// What vllm-gaudi's variables say: the settings, and the few limits that it takes from them.
 ///
@@ -165,8 +165,8 @@ impl Environment {
             }
             if (axis, field) != (Axis::PromptBatch, Field::Max) {
                 self.settings.axes.entry(axis).or_default().insert(field, value);
-            } else if value == 0 {
-                return Err(SettingsError::bad_value(name, text, "at least 1"));
+            } else if !(1..=MOST_SEQUENCES).contains(&value) {
+                return Err(SettingsError::bad_value(name, text, "at least 1 and at most 65536"));
             } else {
                 // It bounds the engine's prompt batches under every strategy, and with a file.
                 self.limits.max_num_prefill_seqs = Some(value);

@@ -1,7 +1,10 @@
 //! Why settings give no plan.
 
 use super::Variable;
-use crate::{BucketFileError, DropRule, LimitsError, Phase, Plan, Shape, SpacingError};
+use crate::{
+    BucketFileError, DropRule, LimitsError, Phase, Plan, Shape, SpacingError,
+    spacing::MAX_CANDIDATES,
+};
 
 /// Settings that cannot be read, or that give no plan under the limits.
 #[derive(Debug, thiserror::Error)]
@@ -51,6 +54,17 @@ pub enum SettingsError {
         max: i64,
         /// The limit that the maximum comes from, if it is a default.
         max_limit: Option<&'static str>,
+    },
+    /// The limits or another setting take a number of an axis beyond 32 bits.
+    #[error(
+        "{variable} comes to {value} under these limits, and the most is {}; lower it or them",
+        u32::MAX
+    )]
+    AxisTooLarge {
+        /// The number's variable, which need not be set.
+        variable: Variable,
+        /// The number.
+        value: i64,
     },
     /// The numbers of an axis give no list.
     #[error("{variable} is {value}: {error}")]
@@ -103,13 +117,15 @@ pub enum SettingsError {
     },
     /// The strategy gives more buckets than could ever be compiled.
     #[error(
-        "the strategy gives too many {phase} buckets (the limit is {}); raise the steps of its \
-         axes or choose another strategy",
+        "the strategy's {phase} axes have {combinations} combinations, and the limit is \
+         {MAX_CANDIDATES} of which {} are kept; raise their steps or choose another strategy",
         Plan::MAX_BUCKETS
     )]
     TooManyBuckets {
         /// The phase.
         phase: Phase,
+        /// The product of the lengths of its axes.
+        combinations: u64,
     },
 }
 

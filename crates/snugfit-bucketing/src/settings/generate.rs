@@ -53,7 +53,6 @@ impl Generator<'_> {
                 .iter_mut()
                 .for_each(|query| *query = query.div_ceil(chunk).saturating_mul(chunk));
         }
-        check_product(Phase::Prompt, [&batches, &queries, &contexts])?;
 
         let top = contexts[contexts.len() - 1];
         let below_top = &contexts[..contexts.partition_point(|&blocks| blocks < top)];
@@ -63,7 +62,7 @@ impl Generator<'_> {
         let candidates = rows.flat_map(|last| {
             below_top.iter().map(move |&blocks| Shape { blocks, ..last }).chain([last])
         });
-        self.admit(Phase::Prompt, candidates, axes)
+        self.admit(Phase::Prompt, candidates, product([&batches, &queries, &contexts]), axes)
     }
 
     /// Each query with what stands in for the top context value beside it.
@@ -84,11 +83,10 @@ impl Generator<'_> {
         if self.limits.contiguous_pa && blocks.last() < Some(&self.limits.num_blocks) {
             blocks.push(self.limits.num_blocks);
         }
-        check_product(Phase::Decode, [&batches, &blocks])?;
         let candidates = batches
             .iter()
             .flat_map(|&batch| blocks.iter().map(move |&blocks| Shape::new(batch, 1, blocks)));
-        self.admit(Phase::Decode, candidates, axes)
+        self.admit(Phase::Decode, candidates, product([&batches, &blocks]), axes)
     }
 
     /// Passes the candidates through the engine's rules.
@@ -96,16 +94,19 @@ impl Generator<'_> {
         &self,
         phase: Phase,
         mut candidates: impl Iterator<Item = Shape>,
+        combinations: u64,
         axes: &[Resolved],
     ) -> Result<BucketSet, SettingsError> {
+        let too_many = || SettingsError::TooManyBuckets { phase, combinations };
+        if combinations > MAX_CANDIDATES {
+            return Err(too_many());
+        }
         let mut buckets = Vec::new();
         let mut first_dropped = None;
         candidates.try_for_each(|candidate| {
             match self.rules.admit(phase, candidate) {
                 Ok(bucket) if buckets.last() == Some(&bucket) => {}
-                Ok(_) if buckets.len() == Plan::MAX_BUCKETS => {
-                    return Err(SettingsError::TooManyBuckets { phase });
-                }
+                Ok(_) if buckets.len() == Plan::MAX_BUCKETS => return Err(too_many()),
                 Ok(bucket) => buckets.push(bucket),
                 Err(rule) => first_dropped = first_dropped.or(Some((candidate, rule))),
             }
@@ -177,9 +178,8 @@ impl Generator<'_> {
 
     fn spacing(&self, axis: &Resolved) -> Result<Spacing, SettingsError> {
         let [min, step, max, pad_max, pad_percent] = Field::ALL.map(|field| {
-            let number = axis.number(field);
-            u32::try_from(number)
-                .map_err(|_| SettingsError::bad_value(axis.variable(field), number, "below 2³²"))
+            let (variable, value) = (axis.variable(field), axis.number(field));
+            u32::try_from(value).map_err(|_| SettingsError::AxisTooLarge { variable, value })
         });
         let (min, step, max) = (min?, step?, max?);
         Ok(match self.settings.strategy {
@@ -199,10 +199,8 @@ impl Generator<'_> {
     }
 }
 
-fn check_product<const N: usize>(phase: Phase, axes: [&[u32]; N]) -> Result<(), SettingsError> {
-    let product =
-        axes.iter().fold(1, |product: u64, axis| product.saturating_mul(axis.len() as u64));
-    if product > MAX_CANDIDATES { Err(SettingsError::TooManyBuckets { phase }) } else { Ok(()) }
+fn product<const N: usize>(axes: [&[u32]; N]) -> u64 {
+    axes.iter().fold(1, |product, axis| product.saturating_mul(axis.len() as u64))
 }
 
 /// The setting that made even the smallest bucket break a rule, unless defaults did.

@@ -59,7 +59,7 @@ impl Variable {
     }
 
     /// Every axis variable.
-    pub fn all() -> impl Iterator<Item = Self> {
+    pub(super) fn all() -> impl Iterator<Item = Self> {
         use Axis::*;
         [PromptBatch, PromptQuery, PromptSeq, PromptContext, DecodeBatch, DecodeBlocks]
             .into_iter()
