@@ -3,6 +3,7 @@
 //! Each bucket has one tally behind one lock, so a step costs one uncontended lock and a scrape
 //! never sees half of it. The totals of a phase are added up when scraped.
 
+mod host_time;
 mod series;
 mod step;
 mod tally;

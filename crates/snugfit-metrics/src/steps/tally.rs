@@ -2,20 +2,10 @@
 //!
 //! They wrap, which Prometheus reads as a counter reset; saturating would read as silence.
 
-use std::fmt;
 use std::ops::AddAssign;
-use std::time::Duration;
-
-use prometheus_client::encoding::{EncodeMetric, MetricEncoder, NoLabelSet};
-use prometheus_client::metrics::MetricType;
 
 use super::Step;
-
-/// Upper bounds in microseconds, from a warm step in Rust to one that waits for a compile.
-const HOST_MICROS: [u64; 22] = [
-    1, 2, 5, 10, 20, 50, 100, 200, 500, 1_000, 2_000, 5_000, 10_000, 20_000, 50_000, 100_000,
-    200_000, 500_000, 1_000_000, 2_000_000, 5_000_000, 10_000_000,
-];
+use super::host_time::HostTime;
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Tally {
@@ -59,48 +49,17 @@ impl AddAssign<&Self> for Tally {
         add(&mut self.padded_tokens, other.padded_tokens);
         add(&mut self.real_blocks, other.real_blocks);
         add(&mut self.padded_blocks, other.padded_blocks);
-        add(&mut self.host_time.nanos, other.host_time.nanos);
-        add_each(&mut self.host_time.counts, &other.host_time.counts);
-    }
-}
-
-/// A histogram that, unlike prometheus-client's, has no lock of its own and can be added up.
-#[derive(Debug, Clone, Default)]
-pub(super) struct HostTime {
-    nanos: u64,
-    counts: [u64; HOST_MICROS.len() + 1],
-}
-
-impl HostTime {
-    #[inline]
-    fn observe(&mut self, elapsed: Duration) {
-        let nanos = u64::try_from(elapsed.as_nanos()).unwrap_or(u64::MAX);
-        let micros = nanos.div_ceil(1000);
-        add(&mut self.nanos, nanos);
-        add(&mut self.counts[HOST_MICROS.partition_point(|&bound| bound < micros)], 1);
-    }
-}
-
-impl EncodeMetric for HostTime {
-    fn encode(&self, mut encoder: MetricEncoder) -> fmt::Result {
-        let bounds = HOST_MICROS.iter().map(|&micros| micros as f64 / 1e6).chain([f64::INFINITY]);
-        let counts: Vec<_> = bounds.zip(self.counts).collect();
-        let (seconds, count) = (self.nanos as f64 / 1e9, self.counts.iter().sum());
-        encoder.encode_histogram::<NoLabelSet>(seconds, count, &counts, None)
-    }
-
-    fn metric_type(&self) -> MetricType {
-        MetricType::Histogram
+        self.host_time += &other.host_time;
     }
 }
 
 #[inline]
-fn add(sum: &mut u64, value: u64) {
+pub(super) fn add(sum: &mut u64, value: u64) {
     *sum = sum.wrapping_add(value);
 }
 
 #[inline]
-fn add_each<const N: usize>(sums: &mut [u64; N], values: &[u64; N]) {
+pub(super) fn add_each<const N: usize>(sums: &mut [u64; N], values: &[u64; N]) {
     for (sum, &value) in sums.iter_mut().zip(values) {
         add(sum, value);
     }
