@@ -18,6 +18,23 @@ pub(crate) struct Config {
     type_vocab_size: usize,
     max_position_embeddings: usize,
     layer_norm_eps: f32,
+    // Other models have weights of the same names, and would give wrong numbers.
+    #[serde(rename = "model_type")]
+    _architecture: Architecture,
+    #[serde(rename = "hidden_act")]
+    _activation: Activation,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Architecture {
+    Bert,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Activation {
+    Gelu,
 }
 
 impl Config {

@@ -175,12 +175,13 @@ impl fmt::Display for Comparison {
              the first {seen}, and {timed} of the other {unseen} were timed."
         )?;
         let padding = |Outcome { name, unseen, .. }: &Outcome| {
-            format!("{} {:.1}%", name.to_lowercase(), unseen.percent_above(unseen.rectangular))
+            let [bucket, all] = [unseen.rectangular, unseen.real].map(|n| unseen.percent_above(n));
+            format!("{} {bucket:.1}% and {all:.1}%", name.to_lowercase())
         };
         let padding: Vec<_> = self.strategies[1..].iter().map(padding).collect();
-        writeln!(f, "- Bucket padding over all {unseen}: {}.", padding.join(", "))?;
+        writeln!(f, "- Bucket padding and all padding over all {unseen}: {}.", padding.join("; "))?;
         let difference = self.largest_difference;
         writeln!(f, "- Padding changed no element of an embedding by more than {difference:.1e}.")?;
-        write!(f, "- {}", self.prediction)
+        write!(f, "\n{}", self.prediction)
     }
 }

@@ -14,6 +14,7 @@ mod stream;
 #[cfg(test)]
 mod tests;
 
+use std::fs;
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -55,7 +56,7 @@ enum Command {
     },
     /// Time four ways of choosing shapes on a stream of paragraphs
     Compare {
-        /// A text file, or a folder of .txt and .md files
+        /// A UTF-8 text file, in which an empty line ends a paragraph
         prose: PathBuf,
         /// How many batches to time
         #[arg(long, default_value = "100")]
@@ -103,9 +104,10 @@ fn run(args: &Args) -> Result<()> {
             }
         }
         Command::Compare { prose, steps, seed } => {
-            let paragraphs = stream::paragraphs(prose)?;
+            let text = fs::read_to_string(prose)
+                .with_context(|| format!("cannot read {} as UTF-8 text", prose.display()))?;
             let model = load(PjrtOptions::default())?;
-            let rows = model.tokenize(&paragraphs, args.max_length)?;
+            let rows = model.tokenize(&stream::paragraphs(&text), args.max_length)?;
             let stream = stream::batches(&rows, args.max_batch, *seed);
             writeln!(out, "{}", compare::run(&model, &stream, limits, steps.get())?)?;
         }

@@ -56,19 +56,20 @@ impl fmt::Display for Prediction {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { model, fitted_shapes, errors } = self;
         let cost = model.step_cost(Phase::Prompt);
-        write!(
+        writeln!(
             f,
             "The cost model, fitted to {fitted_shapes} shapes, is {:.1} ms a step, {:.0} µs a \
-             token and {:.3} µs a pair of tokens.",
+             token and {:.3} µs a pair of tokens.\n",
             cost.base / 1e3,
             cost.per_token,
             cost.per_attention,
         )?;
-        let Some(worst) = errors.last() else { return write!(f, " No shape was left out.") };
+        let Some(worst) = errors.last() else { return write!(f, "No shape was left out.") };
+        writeln!(f, "| Shapes left out of the fit | Mean error | Worst error | Within 15% |")?;
+        writeln!(f, "|--:|--:|--:|--:|")?;
         write!(
             f,
-            " On {} shapes left out of the fit it is {:.1}% from the clock on average and \
-             {worst:.1}% at worst; {} are within 15%.",
+            "| {} | {:.1}% | {worst:.1}% | {} |",
             errors.len(),
             errors.iter().sum::<f64>() / errors.len() as f64,
             errors.partition_point(|&error| error <= 15.0),

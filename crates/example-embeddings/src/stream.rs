@@ -1,28 +1,10 @@
-//! Turns prose on disk into a stream of batches.
+//! Turns prose into a stream of batches.
 
-use std::fs;
-use std::path::Path;
-
-use anyhow::{Context, Result};
-use walkdir::WalkDir;
-
-/// The paragraphs of a file, or of the `.txt` and `.md` files under a folder. An empty line ends one.
-pub(crate) fn paragraphs(path: &Path) -> Result<Vec<String>> {
-    let mut paragraphs = Vec::new();
-    for entry in WalkDir::new(path).follow_links(true).sort_by_file_name() {
-        let entry = entry?;
-        let file = entry.path();
-        let extension = file.extension().unwrap_or_default().to_ascii_lowercase();
-        let wanted = entry.depth() == 0 || extension == "txt" || extension == "md";
-        if wanted && !entry.file_type().is_dir() {
-            let text = fs::read_to_string(file)
-                .with_context(|| format!("cannot read {} as UTF-8 text", file.display()))?;
-            let lines: Vec<_> = text.lines().map(str::trim).collect();
-            let groups = lines.split(|line| line.is_empty()).filter(|group| !group.is_empty());
-            paragraphs.extend(groups.map(|group| group.join(" ")));
-        }
-    }
-    Ok(paragraphs)
+/// An empty line ends a paragraph.
+pub(crate) fn paragraphs(text: &str) -> Vec<String> {
+    let lines: Vec<_> = text.lines().map(str::trim).collect();
+    let groups = lines.split(|line| line.is_empty()).filter(|group| !group.is_empty());
+    groups.map(|group| group.join(" ")).collect()
 }
 
 /// Cuts `rows` into consecutive batches. Sizes are log-uniform, so small ones are the most common.

@@ -1,13 +1,14 @@
 //! Checks the embeddings against sentence-transformers, and the experiment on a small scale.
 
+use std::env;
 use std::io::Write;
 use std::sync::LazyLock;
-use std::{env, fs};
 
 use serde::Deserialize;
 use snugfit::pjrt::{PLUGIN_VARIABLE, Pjrt};
 use snugfit::planner::Grid;
 
+use crate::bert::Config;
 use crate::compare::{self, difference};
 use crate::embedder::{Embedder, powers_of_two};
 use crate::model::{MAX_LENGTH, Model};
@@ -83,13 +84,24 @@ fn powers_of_two_end_at_the_limits() {
 }
 
 #[test]
-fn a_folder_gives_its_paragraphs_in_order() {
-    let folder = tempfile::tempdir().unwrap();
-    for (name, text) in [("b.TXT", "\nthree\r\n \r\nfour"), ("a.md", "one\ntwo\n"), ("c.png", "x")]
-    {
-        fs::write(folder.path().join(name), text).unwrap();
-    }
-    assert_eq!(stream::paragraphs(folder.path()).unwrap(), ["one two", "three", "four"]);
+fn blank_lines_end_paragraphs() {
+    let text = "\none\n  two\n\n\nthree\r\n \r\nfour";
+    assert_eq!(stream::paragraphs(text), ["one two", "three", "four"]);
+}
+
+#[test]
+fn a_model_that_the_program_would_get_wrong_is_refused() {
+    let parse = |model_type: &str, hidden_act: &str| {
+        serde_json::from_value::<Config>(serde_json::json!({
+            "model_type": model_type, "hidden_act": hidden_act, "hidden_size": 8,
+            "intermediate_size": 8, "num_attention_heads": 2, "num_hidden_layers": 1,
+            "vocab_size": 8, "type_vocab_size": 2, "max_position_embeddings": 8,
+            "layer_norm_eps": 1e-12,
+        }))
+    };
+    assert!(parse("bert", "gelu").is_ok());
+    assert!(parse("roberta", "gelu").is_err());
+    assert!(parse("bert", "relu").is_err());
 }
 
 #[test]
