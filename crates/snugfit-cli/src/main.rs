@@ -8,6 +8,7 @@ mod commands {
     pub(crate) mod cost;
     pub(crate) mod plan;
     pub(crate) mod replay;
+    pub(crate) mod shapes;
 }
 mod comparison;
 mod cost;
@@ -46,6 +47,8 @@ enum Command {
     Plan(Box<commands::plan::Args>),
     /// Print the buckets that vllm-gaudi would generate for these limits and variables
     Buckets(commands::buckets::Args),
+    /// Turn traces, logs, profiles or metrics into a histogram of step shapes
+    Shapes(Box<commands::shapes::Args>),
     /// Show, derive, fit or store the cost model behind the estimates
     Cost(Box<commands::cost::Args>),
     /// Warm up, then send each step of a trace through the runtime and a probe program
@@ -67,6 +70,7 @@ fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::Plan(args) => commands::plan::run(*args),
         Command::Buckets(args) => commands::buckets::run(args),
+        Command::Shapes(args) => commands::shapes::run(*args),
         Command::Cost(args) => commands::cost::run(*args),
         Command::Replay(args) => commands::replay::run(*args),
         Command::Completions(args) => commands::completions::run(args),

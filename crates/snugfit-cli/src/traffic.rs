@@ -13,7 +13,7 @@ use snugfit::bucketing::{Limits, Phase, Shape};
 use snugfit::planner::CostModel;
 use snugfit::traffic::{
     self, Column, DateOrder, DecimalMark, Fault, Format, Input, Pace, ReadError, ReadOptions,
-    Simulator, Skipped, Summary, TimeUnit, Trace, Traffic, Workload,
+    Server, Simulator, Skip, Skipped, Summary, TimeUnit, Trace, Traffic, Workload,
 };
 
 use crate::output::{self, count, note};
@@ -185,7 +185,7 @@ impl TrafficArgs {
 
     /// Says what an input is, what was left out of it and what it cannot tell.
     fn describe(&self, name: &str, input: &Input) {
-        let Input { format, traces, traffic, .. } = input;
+        let Input { format, traces, traffic, server, .. } = input;
         let (size, unit) = match &traces[..] {
             [] => (traffic.steps(), "steps"),
             traces => (traces.iter().map(Trace::len).sum(), "requests"),
@@ -196,6 +196,24 @@ impl TrafficArgs {
             note(format_args!(
                 "{name} has only coarse length histograms, so its requests are an estimate; \
                  a profile or a request trace gives a closer fit"
+            ));
+        }
+        if *format == Format::SnugfitMetrics && !traffic.padded_only {
+            note(format_args!(
+                "{name} has only the mean shape of each bucket; a saved histogram or a request \
+                 trace gives a closer fit"
+            ));
+        }
+        if server.starts > 1 {
+            note(format_args!(
+                "{name} has {} starts; the limits and buckets are those of the last",
+                server.starts
+            ));
+        }
+        if *format == Format::Log && traffic.steps() == 0 {
+            note(format_args!(
+                "{name} tells of misses but not of steps; for those, run the server with \
+                 VLLM_PROFILER_ENABLED=true or, for padded shapes only, VLLM_DEBUG=fwd"
             ));
         }
         if traffic.padded_only {
@@ -233,6 +251,15 @@ pub(crate) struct Inputs<'a> {
 }
 
 impl Inputs<'_> {
+    /// What the inputs say about their server. Where they differ, a log wins, then the first.
+    pub(crate) fn server(&self) -> Server {
+        let mut inputs: Vec<_> = self.each.iter().map(|(_, input)| input).collect();
+        inputs.sort_by_key(|input| input.format != Format::Log);
+        let mut server = Server::default();
+        inputs.iter().for_each(|input| server.merge(&input.server));
+        server
+    }
+
     /// Schedules each trace on a server of its own, and adds up the steps of all inputs.
     pub(crate) fn into_traffic(self, limits: &Limits, cost: &CostModel) -> anyhow::Result<Traffic> {
         let simulator = self.args.simulator(limits, cost);
@@ -278,8 +305,11 @@ pub(crate) fn note_simulation(name: impl Display, summary: &Summary) {
 }
 
 fn note_skipped(name: impl Display, skipped: &Skipped) {
-    let describe =
-        |(reason, n): (traffic::Skip, _)| format!("{} ({})", reason.description(), count(n));
+    let describe = |(reason, n): (Skip, _)| {
+        let place = skipped.first_malformed().filter(|_| reason == Skip::Malformed);
+        let place = place.map(|(line, column)| format!(", the first at line {line}, column {column}"));
+        format!("{} ({}{})", reason.description(), count(n), place.unwrap_or_default())
+    };
     let reasons: Vec<_> = skipped.iter().map(describe).collect();
     if !reasons.is_empty() {
         note(format_args!("{name}: left out {}", reasons.join("; ")));

@@ -5,4 +5,5 @@
 mod completions;
 mod endings;
 mod replay;
+mod shapes;
 mod support;

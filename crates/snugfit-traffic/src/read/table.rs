@@ -161,6 +161,11 @@ fn reader<R: Read>(text: R, separator: u8) -> csv::Reader<R> {
 }
 
 fn names(line: &[u8], separator: u8) -> Names {
-    let cells = reader(line, separator).into_byte_records().flatten().next().unwrap_or_default();
+    // Setting up a reader costs more than reading a line, and a log has a hundred to try.
+    let cells: ByteRecord = if line.contains(&b'"') {
+        reader(line, separator).into_byte_records().flatten().next().unwrap_or_default()
+    } else {
+        line.split(|&byte| byte == separator).collect()
+    };
     Names::new(cells.iter().map(|cell| String::from_utf8_lossy(row::clean(cell)).into()).collect())
 }

@@ -3,54 +3,64 @@
 use std::hash::BuildHasher;
 
 use foldhash::fast::FixedState;
-use memchr::memmem;
 
 use crate::scanner::Scanner;
 
 /// Tells apart the servers, or data-parallel replicas, that share a log.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(super) struct ReplicaId {
     container: u64,
     data_parallel: u32,
 }
 
+/// The process that wrote a message.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Envelope {
+pub(super) struct Sender {
     pub(super) replica: ReplicaId,
     /// Tells apart the processes of one replica.
     pub(super) rank: u64,
-    /// Seconds since midnight.
-    pub(super) clock: Option<u32>,
 }
 
-impl Envelope {
+impl Sender {
+    /// From a name such as `EngineCore_1` or `Worker_DP1_TP0`.
     pub(super) fn of_process(name: &[u8], pid: u64) -> Self {
-        let data_parallel = Scanner(name).after("_DP");
-        let data_parallel = data_parallel.or_else(|| Scanner(name).after("EngineCore_"));
-        let data_parallel = data_parallel.and_then(|mut rest| rest.number()).unwrap_or(0);
+        let second_part = name.split(|&byte| byte == b'_').nth(1).unwrap_or_default();
+        let data_parallel = match second_part.strip_prefix(b"DP") {
+            Some(number) => Scanner(number).number(),
+            None => Scanner(second_part).number().filter(|_| name.starts_with(b"EngineCore")),
+        };
         Self {
-            replica: ReplicaId { container: 0, data_parallel },
+            replica: ReplicaId { container: 0, data_parallel: data_parallel.unwrap_or(0) },
             rank: FixedState::default().hash_one((name, pid)),
-            clock: None,
         }
     }
 
-    /// Takes in what `header` has of `container | (Name pid=1) LEVEL 03-04 10:00:01`.
+    /// Takes in what `header` has of `container | (Name pid=1)`.
     pub(super) fn update(&mut self, header: &[u8]) {
-        if let Some(at) = memmem::rfind(header, b" pid=")
-            && let Some(open) = memchr::memrchr(b'(', &header[..at])
-            && let Some(pid) = Scanner(&header[at + " pid=".len()..]).number()
+        let process = memchr::memrchr_iter(b'=', header).find_map(|at| {
+            let before = header[..at].strip_suffix(b" pid")?;
+            Some((before, Scanner(&header[at + 1..]).number()?))
+        });
+        if let Some((before, pid)) = process
+            && let Some(open) = memchr::memrchr(b'(', before)
         {
-            *self = Self::of_process(&header[open + 1..at], pid);
+            *self = Self::of_process(&before[open + 1..], pid);
         }
         let mut start = Scanner(header);
         let name = start.run(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
         if !name.is_empty() && start.0.starts_with(b" ") && start.eat("|") {
             self.replica.container = FixedState::default().hash_one(name);
         }
-        self.clock = memchr::memrchr_iter(b':', header)
-            .find_map(|colon| clock(Scanner(header.get(colon.checked_sub(5)?..colon + 3)?)));
     }
+}
+
+/// The last time of day in `header`, in seconds since midnight.
+pub(super) fn clock(header: &[u8]) -> Option<u32> {
+    header.windows("10:00:01".len()).rev().find_map(|window| {
+        let mut text = Scanner(window);
+        let is_time = window[2] == b':' && window[5] == b':';
+        is_time.then(|| seconds(&mut text))?.filter(|_| text.0.is_empty())
+    })
 }
 
 /// The seconds in `MM:SS` or `H:MM:SS`.
@@ -60,8 +70,4 @@ pub(super) fn seconds(text: &mut Scanner<'_>) -> Option<u32> {
         total = total.checked_mul(60)?.checked_add(text.number()?)?;
     }
     Some(total)
-}
-
-fn clock(mut text: Scanner<'_>) -> Option<u32> {
-    (text.0[2] == b':').then(|| seconds(&mut text))?.filter(|_| text.0.is_empty())
 }

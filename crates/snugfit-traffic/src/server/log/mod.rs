@@ -11,7 +11,7 @@ use std::borrow::Cow;
 use aho_corasick::{AhoCorasick, MatchKind};
 use serde::Deserialize;
 
-use self::envelope::Envelope;
+use self::envelope::Sender;
 use self::grammar::{GRAMMAR, table_row};
 use self::message::Message;
 use self::replicas::Replicas;
@@ -78,37 +78,38 @@ impl Finder {
     /// Returns whether the line holds a message.
     fn read(&mut self, number: u64, line: &[u8], visit: Visit<'_>) -> bool {
         let json = line.starts_with(b"{").then(|| serde_json::from_slice(line).ok()).flatten();
-        let (line, envelope) = match &json {
+        let (line, sender) = match &json {
             Some(JsonLine { message, process_name }) => {
-                (message.as_bytes(), Envelope::of_process(process_name.as_bytes(), 0))
+                (message.as_bytes(), Sender::of_process(process_name.as_bytes(), 0))
             }
-            None => (line, Envelope::default()),
+            None => (line, Sender::default()),
         };
         let found = if memchr::memchr(0x1b, line).is_some() {
-            self.find(number, &anstream::adapter::strip_bytes(line).into_vec(), envelope, visit)
+            self.find(number, &anstream::adapter::strip_bytes(line).into_vec(), sender, visit)
         } else {
-            self.find(number, line, envelope, visit)
+            self.find(number, line, sender, visit)
         };
         self.replicas.skipped.add(Skip::Unrelated, (!found).into());
         found
     }
 
-    fn find(&mut self, number: u64, line: &[u8], mut envelope: Envelope, visit: Visit<'_>) -> bool {
+    fn find(&mut self, number: u64, line: &[u8], mut sender: Sender, visit: Visit<'_>) -> bool {
         let mut openings = self.openings.find_iter(line).peekable();
         if openings.peek().is_none() {
             let row = table_row(line);
-            return row.map(|row| self.replicas.apply(envelope, row, visit)).is_some();
+            return row.map(|row| self.replicas.apply(sender, &[], row, visit)).is_some();
         }
         let (mut found, mut header_start) = (false, 0);
         while let Some(opening) = openings.next() {
-            envelope.update(&line[header_start..opening.start()]);
+            let header = &line[header_start..opening.start()];
+            sender.update(header);
             header_start = opening.end();
             let end = openings.peek().map_or(line.len(), |next| next.start());
             let (_, parse) = GRAMMAR[opening.pattern().as_usize()];
             match parse(Scanner(&line[opening.end()..end])) {
                 Some(Message::UserText) => break,
                 Some(Message::Unrelated) => continue,
-                Some(message) => self.replicas.apply(envelope, message, visit),
+                Some(message) => self.replicas.apply(sender, header, message, visit),
                 None => self.replicas.skipped.add_malformed(number, opening.start() + 1),
             }
             found = true;

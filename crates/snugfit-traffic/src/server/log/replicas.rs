@@ -8,7 +8,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 use snugfit_bucketing::{LimitsBuilder, Phase, Shape};
 
-use super::envelope::{Envelope, ReplicaId};
+use super::envelope::{ReplicaId, Sender, clock};
 use super::message::Message;
 use super::setup::Setup;
 use crate::server::{MAX_HELD_STEPS, Visit};
@@ -87,7 +87,7 @@ impl Replica {
     }
 
     fn tracked(&self) -> usize {
-        1 + self.processes.len() + self.tallies.len()
+        self.processes.len() + self.tallies.len()
     }
 }
 
@@ -108,7 +108,7 @@ pub(super) struct Replicas {
 }
 
 impl Replicas {
-    pub(super) fn apply(&mut self, from: Envelope, message: Message, visit: Visit<'_>) {
+    pub(super) fn apply(&mut self, from: Sender, header: &[u8], message: Message, visit: Visit<'_>) {
         if self.held > MAX_HELD_STEPS || self.tracked > MAX_TRACKED {
             self.release(visit);
         }
@@ -124,7 +124,7 @@ impl Replicas {
                 return self.not_prepared(from, (phase, shape, added), visit);
             }
             Message::Progress { phase, done, total, elapsed } => {
-                let elapsed = elapsed.or_else(|| self.elapsed(phase, done, from.clock?));
+                let elapsed = elapsed.or_else(|| self.elapsed(phase, done, clock(header)?));
                 return visit(Event::WarmingUp { phase, done, total, elapsed });
             }
             Message::WarmedUp { time, bytes } => {
@@ -180,8 +180,8 @@ impl Replicas {
         id: ReplicaId,
         change: impl FnOnce(&mut Replica, &mut Skipped) -> T,
     ) -> T {
-        let before = self.replicas.get(&id).map_or(0, Replica::tracked);
         let replica = self.replicas.entry(id).or_default();
+        let before = replica.tracked();
         let result = change(replica, &mut self.skipped);
         self.tracked = self.tracked - before + replica.tracked();
         result
@@ -189,7 +189,7 @@ impl Replicas {
 
     /// Notes a message of start-up. Coming too late for the start in hand, it opens a new one.
     /// Process ids cannot tell, since a restarted container gets the same ones.
-    fn starting(&mut self, from: Envelope, front_end: bool, visit: Visit<'_>) {
+    fn starting(&mut self, from: Sender, front_end: bool, visit: Visit<'_>) {
         self.release(visit);
         let starts = self.with_replica(from.replica, |replica, _| {
             let late = matches!(replica.process(from.rank).stage, Stage::Listed | Stage::Serving);
@@ -208,7 +208,7 @@ impl Replicas {
 
     fn list(
         &mut self,
-        from: Envelope,
+        from: Sender,
         phase: Phase,
         buckets: Vec<Shape>,
         axes: usize,
@@ -235,7 +235,7 @@ impl Replicas {
         Some(Duration::from_secs(seconds.into()))
     }
 
-    fn warmed_up(&mut self, from: Envelope, event: Event, visit: Visit<'_>) {
+    fn warmed_up(&mut self, from: Sender, event: Event, visit: Visit<'_>) {
         self.with_replica(from.replica, |replica, skipped| {
             replica.served = true;
             let process = replica.process(from.rank);
@@ -248,7 +248,7 @@ impl Replicas {
     }
 
     #[inline]
-    fn forward(&mut self, from: Envelope, pass: (Phase, Shape), visit: Visit<'_>) {
+    fn forward(&mut self, from: Sender, pass: (Phase, Shape), visit: Visit<'_>) {
         let held = self.with_replica(from.replica, |replica, skipped| {
             let process = replica.process(from.rank);
             match process.stage {
@@ -267,7 +267,7 @@ impl Replicas {
 
     fn not_prepared(
         &mut self,
-        from: Envelope,
+        from: Sender,
         miss: (Phase, Shape, Option<Shape>),
         visit: Visit<'_>,
     ) {
@@ -284,7 +284,7 @@ impl Replicas {
         });
     }
 
-    fn not_warmed(&mut self, from: Envelope, phase: Phase, bucket: Shape, visit: Visit<'_>) {
+    fn not_warmed(&mut self, from: Sender, phase: Phase, bucket: Shape, visit: Visit<'_>) {
         // Warm-up never writes this message, so it is over.
         self.release(visit);
         let planned = self.setup.buckets(phase).is_some_and(|set| set.first_fit(bucket).is_some());
