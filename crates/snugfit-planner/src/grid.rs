@@ -4,13 +4,13 @@ use std::fmt;
 
 use snugfit_bucketing::{BucketSet, Phase, Shape};
 
-use crate::demand::{Dice, Workload, whole};
+use crate::demand::{Dice, Workload};
 use crate::optimiser::{Rules, Search, Table, Uncovered, axis};
 use crate::{Budget, PlanError};
 
 const DEFAULT_RESERVE: f64 = 0.05;
 /// How far the batches and lengths of another day's steps are from those seen.
-const SPREAD: f64 = 0.05;
+const SPREAD: f64 = 0.1;
 
 /// Buckets of a batch size and a length. Each batch size can have lengths of its own.
 ///
@@ -197,8 +197,8 @@ impl Workload for GridPlanner<'_> {
     }
 
     fn imagine(&self, dice: &mut Dice, steps: &mut Vec<(Self::Step, f64)>) {
-        let mut up_to = |most| whole(dice.log_uniform(1.0, f64::from(most)), most);
-        steps.push(((up_to(self.max_batch), up_to(self.max_length)), 1.0));
+        let batch = dice.root_uniform(1, self.max_batch);
+        steps.push(((batch, dice.root_uniform(self.alignment, self.max_length)), 1.0));
     }
 }
 

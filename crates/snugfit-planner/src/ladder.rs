@@ -5,14 +5,14 @@ use std::fmt;
 
 use snugfit_bucketing::Ladder;
 
-use crate::demand::{Dice, Workload, whole};
+use crate::demand::{Dice, Workload};
 use crate::optimiser::axis;
 use crate::optimiser::envelope::{Envelope, Prefix};
 use crate::{Budget, PlanError};
 
 const DEFAULT_RESERVE: f64 = 0.05;
 /// How far the sizes of another day's steps are from those seen.
-const SPREAD: f64 = 0.05;
+const SPREAD: f64 = 0.1;
 /// Up to this many aligned sizes are all tried. Beyond it, those seen and a spread of others are.
 const MOST_SIZES_TRIED: u32 = 1 << 15;
 /// The most candidate sizes times sizes wanted, which is the time and memory that planning takes.
@@ -20,7 +20,8 @@ const MOST_WORK: usize = 1 << 26;
 
 /// Fits a [`Ladder`] of token counts, batch sizes or any other one number to traffic.
 ///
-/// No ladder of as many allowed sizes has a lower expected cost.
+/// No ladder of as many allowed sizes has a lower expected cost. Where more than 32,768 sizes are
+/// allowed, it chooses among those that the traffic needs and others about 4% apart.
 ///
 /// ```
 /// use snugfit_planner::LadderPlanner;
@@ -179,7 +180,7 @@ impl Workload for LadderPlanner<'_> {
     }
 
     fn imagine(&self, dice: &mut Dice, steps: &mut Vec<(u32, f64)>) {
-        steps.push((whole(dice.log_uniform(1.0, f64::from(self.top)), self.top), 1.0));
+        steps.push((dice.root_uniform(self.alignment, self.top), 1.0));
     }
 }
 

@@ -51,9 +51,19 @@ impl Dice {
         libm::pow(unit / (1.0 - unit), spread)
     }
 
-    /// `value` times a [factor](Self::factor), rounded and kept within `1..=most`.
+    /// A whole number from `low` to `high` whose square root is uniform. Large ones are likelier
+    /// than under [`log_uniform`](Self::log_uniform), and small ones are still common.
+    pub(crate) fn root_uniform(&mut self, low: u32, high: u32) -> u32 {
+        let [first, last] = [low, high].map(|end| f64::from(end).sqrt());
+        let root = first + (last - first) * self.unit();
+        whole(root * root, high)
+    }
+
+    /// About `value` times a [factor](Self::factor), within `1..=most`. A value close to `most`
+    /// hardly moves: steps pile up at a limit, and would on any other day too.
     pub(crate) fn vary(&mut self, value: u32, spread: f64, most: u32) -> u32 {
-        whole(f64::from(value) * self.factor(spread), most)
+        let varied = f64::from(value) * self.factor(spread);
+        whole(f64::from(most) * varied / (varied + f64::from(most.saturating_sub(value))), most)
     }
 }
 

@@ -12,7 +12,7 @@ mod dice;
 pub(crate) mod nearby;
 pub(crate) mod prior;
 
-pub(crate) use self::dice::{Dice, whole};
+pub(crate) use self::dice::Dice;
 
 /// How device time is divided between the three kinds of step.
 #[derive(Debug, Clone, Copy)]
@@ -23,14 +23,14 @@ pub(crate) struct Blend {
 }
 
 /// Traffic of this many steps is trusted half as much as an endless amount.
-const HALF_TRUSTED_STEPS: f64 = 100.0;
+const HALF_TRUSTED_STEPS: f64 = 20.0;
 /// The part of the trusted share that is taken exactly as seen. It keeps sharp features sharp,
 /// such as a system prompt or a benchmark's fixed length.
-const TAKEN_AS_SEEN: f64 = 0.3;
+const TAKEN_AS_SEEN: f64 = 0.7;
 
 const DRAWS_PER_CANDIDATE: usize = 8;
-const FEWEST_DRAWS: usize = 1000;
-const MOST_DRAWS: usize = 40_000;
+const FEWEST_DRAWS: usize = 2000;
+const MOST_DRAWS: usize = 20_000;
 
 impl Blend {
     /// The blend for `steps` observed steps, with at least `reserve` kept for any traffic.

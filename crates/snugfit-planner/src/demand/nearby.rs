@@ -5,7 +5,7 @@ use snugfit_bucketing::{Limits, Phase, Shape};
 use super::dice::{Dice, whole};
 
 /// Load swings widely, and takes the batch and its blocks with it.
-const LOAD_SPREAD: f64 = 0.3;
+const LOAD_SPREAD: f64 = 0.25;
 /// The mean length of the sequences in a batch is far steadier.
 const MEAN_LENGTH_SPREAD: f64 = 0.1;
 /// Prompts are independent of each other, so a histogram describes them well.
@@ -19,11 +19,7 @@ pub(crate) fn prompt(limits: &Limits, step: Shape, dice: &mut Dice) -> Shape {
     } else {
         dice.vary(step.batch, LOAD_SPREAD, limits.largest_batch(Phase::Prompt))
     };
-    // A chunk that filled the budget, less what decodes took, would do so for any longer prompt.
-    let budget = limits.max_num_batched_tokens;
-    let decodes = limits.largest_batch(Phase::Decode).min(budget / 8);
-    let spread = if step.query >= budget - decodes { 0.0 } else { QUERY_SPREAD };
-    let query = dice.vary(step.query, spread, limits.longest_query(batch));
+    let query = dice.vary(step.query, QUERY_SPREAD, limits.longest_query(batch));
     let blocks = match step.blocks {
         0 => 0,
         blocks => dice.vary(blocks, CONTEXT_SPREAD, u32::MAX),

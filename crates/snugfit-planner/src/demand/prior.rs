@@ -8,8 +8,12 @@ use snugfit_bucketing::{Limits, Phase, Shape};
 
 use super::dice::{Dice, whole};
 
-/// Shorter sequences take a negligible share of a server's time.
-const SHORTEST_TOKENS: f64 = 256.0;
+/// Shorter prompts take a negligible share of a server's time.
+const SHORTEST_PROMPT: f64 = 128.0;
+/// The mean length of a batch's sequences is less extreme than any one prompt's: at least this
+/// many tokens, and at most this share of the model's length.
+const SHORTEST_MEAN: f64 = 192.0;
+const LONGEST_MEAN: f64 = 0.75;
 /// The share of prompts that find a prefix in the cache.
 const CACHE_HITS: f64 = 0.3;
 /// The share of prompts that start in what another prompt left of the budget.
@@ -17,13 +21,14 @@ const LATE_STARTS: f64 = 0.3;
 /// The share of fresh prompts that share a step, where the server allows it.
 const GROUPED: f64 = 0.3;
 /// Demand reaches this multiple of what the batch can hold, so a full batch is common.
-const OVERLOAD: f64 = 2.0;
+const OVERLOAD: f64 = 1.25;
 /// The share of workloads whose sequences have blocks in common.
 const SHARING: f64 = 0.1;
 
 /// Adds the steps of one prompt, with their counts.
 pub(crate) fn prompt(limits: &Limits, dice: &mut Dice, mut add: impl FnMut(Shape, f64)) {
-    let length = whole(sequence_length(limits, 1.0, dice), limits.max_model_len);
+    let longest = limits.max_model_len;
+    let length = whole(length_between(SHORTEST_PROMPT, longest.into(), dice), longest);
     let decodes = dice.log_uniform(1.0, f64::from(limits.largest_batch(Phase::Decode))) as u32;
     let budget = limits.max_num_batched_tokens;
     let chunk = budget - decodes.min(budget / 2);
@@ -62,8 +67,8 @@ pub(crate) fn prompt(limits: &Limits, dice: &mut Dice, mut add: impl FnMut(Shape
 pub(crate) fn decode(limits: &Limits, dice: &mut Dice) -> Shape {
     let most = limits.max_num_seqs;
     let wanted = dice.log_uniform(1.0, f64::from(most) * OVERLOAD);
-    let per_sequence =
-        sequence_length(limits, 0.5, dice) / f64::from(limits.block_size_for(Phase::Decode)) + 0.5;
+    let mean = length_between(SHORTEST_MEAN, LONGEST_MEAN * f64::from(limits.max_model_len), dice);
+    let per_sequence = mean / f64::from(limits.block_size_for(Phase::Decode)) + 0.5;
     let sharing = dice.log_uniform(1.0, f64::from(limits.sharing_factor));
     let sharing = if dice.chance(SHARING) && !limits.contiguous_pa { sharing } else { 1.0 };
     let cache = f64::from(limits.cache_blocks(Phase::Decode));
@@ -76,8 +81,7 @@ pub(crate) fn decode(limits: &Limits, dice: &mut Dice) -> Shape {
     Shape::new(batch, 1, whole(blocks, limits.most_decode_blocks(batch)))
 }
 
-/// A length of up to `share` of the model's.
-fn sequence_length(limits: &Limits, share: f64, dice: &mut Dice) -> f64 {
-    let longest = f64::from(limits.max_model_len) * share;
-    dice.log_uniform(SHORTEST_TOKENS.min(longest / 16.0), longest)
+/// A length from this range, which is widened downwards for a model with a tiny context.
+fn length_between(shortest: f64, longest: f64, dice: &mut Dice) -> f64 {
+    dice.log_uniform(shortest.min(longest / 16.0), longest)
 }

@@ -43,16 +43,15 @@ impl Layouts<'_> {
             this.add_best(f64::INFINITY);
             this.exchange(this.spend());
             while this.spend() > budget && this.remove_cheapest() {}
+            this.exchange(budget);
         };
         let via_smaller = |this: &mut Self| {
             this.remove_cheapest();
             this.exchange(this.spend());
+            this.fill(budget);
+            this.exchange(budget);
         };
-        while self.attempt(budget, |this| (via_larger(this), this.exchange(budget)).1)
-            || self.attempt(budget, |this| {
-                (via_smaller(this), this.fill(budget), this.exchange(budget)).1
-            })
-        {}
+        while self.attempt(budget, via_larger) || self.attempt(budget, via_smaller) {}
     }
 
     /// Replaces one bucket at a time with a better one, until none is better.

@@ -12,6 +12,8 @@ use super::table::Table;
 
 /// Sweeps at one price. The next price carries on where these stop.
 const SWEEPS: usize = 3;
+/// A sweep that gains less than this share of what the buckets are charged is the last.
+const SETTLED: f64 = 0.1;
 /// Below this price for a whole plan, as a share of the traffic's cost, no bucket is worth adding.
 const LOWEST_PRICE: f64 = 1e-6;
 
@@ -119,9 +121,10 @@ impl<'a> Search<'a> {
     fn settle(&mut self, budget: f64) {
         for table in 0..self.layouts.0.len() {
             let room = budget - self.spend();
+            let settled = SETTLED * self.price * self.layouts.0[table].spend();
             let mut mover = Mover::new(&mut self.layouts.0[table], self.price, room);
             for _ in 0..SWEEPS {
-                if mover.sweep() == 0.0 {
+                if mover.sweep() <= settled {
                     break;
                 }
             }

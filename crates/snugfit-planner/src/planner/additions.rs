@@ -3,7 +3,7 @@
 use snugfit_bucketing::{Histogram, Phase, Plan, Shape};
 
 use super::problem::Currency;
-use super::sheet::{Sheet, SheetRules};
+use super::sheet::{Candidates, SheetRules};
 use super::{Planner, speculation};
 use crate::optimiser::Rules;
 use crate::{PlanError, Score};
@@ -52,26 +52,20 @@ impl Planner<'_> {
     ///
     /// # Errors
     ///
-    /// If a setting is invalid, or `count` is above 100.
+    /// If a setting is invalid, the problem is too large, or `count` is above 100.
     pub fn additions(&self, plan: &Plan, count: usize) -> Result<Vec<Addition>, PlanError> {
         self.validate()?;
         let remedy = "make a new plan instead";
         PlanError::check_size("additions asked for", count, MOST_ADDITIONS, remedy)?;
         let Some(traffic) = self.traffic else { return Ok(Vec::new()) };
-        let seen = self.seen();
-        let sheets: Vec<_> = (Sheet::all(&self.entry_limits()).into_iter())
-            .map(|sheet| SheetRules::new(sheet, self, Currency::Buckets))
-            .map(|rules| (rules.axes(&seen), rules))
-            .collect();
+        let sheets = Candidates::all(self, Currency::Buckets, &self.seen())?;
 
         let mut plan = plan.clone();
         let mut score = Score::new(&plan, traffic, &self.limits, self.cost);
         let mut additions = Vec::new();
         while additions.len() < count {
             let best = (sheets.iter())
-                .filter_map(|((rows, columns), rules)| {
-                    self.best_in(rules, rows, columns, &plan, traffic)
-                })
+                .filter_map(|sheet| self.best_in(sheet, &plan, traffic))
                 .reduce(|best, other| if other.0 > best.0 { other } else { best });
             let Some((_, (phase, bucket))) = best else { break };
             let added = speculation::compiled(&self.limits, phase, bucket);
@@ -92,9 +86,7 @@ impl Planner<'_> {
     /// The best candidate of one sheet, if any gains.
     fn best_in(
         &self,
-        rules: &SheetRules<'_>,
-        rows: &[u32],
-        columns: &[u32],
+        Candidates { rules, rows, columns }: &Candidates<'_>,
         plan: &Plan,
         traffic: &Histogram,
     ) -> Option<(Gain, (Phase, Shape))> {

@@ -17,9 +17,9 @@ use crate::optimiser::Search;
 use crate::{Budget, CostModel, PlanError, Score};
 
 /// The share of device time kept for traffic unlike the given.
-const DEFAULT_RESERVE: f64 = 0.2;
+const DEFAULT_RESERVE: f64 = 0.25;
 /// At the knee, doubling the buckets would save this share of the traffic's time.
-const KNEE_SAVING: f64 = 0.01;
+const KNEE_SAVING: f64 = 0.02;
 
 /// Fits buckets to a server's limits and, if there is any, its traffic.
 ///
@@ -142,7 +142,7 @@ impl<'a> Planner<'a> {
     }
 
     /// Sets the share of device time, from 0 to 1, that is expected to go to traffic unlike the
-    /// given. The default is 0.2. With 0 the plan is fitted to exactly the given steps.
+    /// given. The default is 0.25. With 0 the plan is fitted to exactly the given steps.
     pub fn reserve(self, reserve: f64) -> Self {
         Self { reserve, ..self }
     }
@@ -164,8 +164,8 @@ impl<'a> Planner<'a> {
     ///
     /// # Errors
     ///
-    /// If the budget is too small, a setting is invalid, a pinned bucket would not be warmed, or
-    /// forbidden buckets leave a shape uncovered.
+    /// If the budget is too small, a setting is invalid, a pinned bucket would not be warmed, a
+    /// reachable shape has no bucket that is allowed, or the problem is too large.
     pub fn plan(&self, budget: Budget) -> Result<Planned, PlanError> {
         match budget {
             Budget::Buckets(count) => self.within(budget, Currency::Buckets, count as f64),
@@ -179,8 +179,8 @@ impl<'a> Planner<'a> {
     }
 
     /// Plans of growing size, from the smallest to the first with at least `buckets` buckets, if
-    /// that many are of use. Each is up to about half as large again as the one before. It takes
-    /// about as long as planning the largest.
+    /// that many are of use. Each is up to about 1.6 times the one before. It takes about as
+    /// long as planning the largest.
     ///
     /// # Errors
     ///

@@ -2,14 +2,14 @@
 
 use snugfit_bucketing::{Limits, Phase, Plan, Shape};
 
-use super::sheet::{Sheet, SheetRules};
+use super::sheet::{Candidates, Sheet};
 use super::{Planner, speculation};
 use crate::demand::{Dice, Workload, nearby, prior};
 use crate::optimiser::{Search, Table, Uncovered};
 use crate::{CostModel, PlanError};
 
-/// The most rows times columns, over all sheets.
-const MOST_CELLS: usize = 1 << 19;
+/// The share of time that unknown traffic spends on prompts.
+const PROMPT_SHARE: f64 = 0.4;
 /// The most buckets that can be pinned.
 const MOST_PINS: usize = 4096;
 
@@ -43,19 +43,11 @@ impl Problem {
         planner.validate()?;
         let server = Server { planner, limits: planner.entry_limits() };
         let seen = planner.seen();
-        let sheets = Sheet::all(&server.limits);
-        let rules = || sheets.iter().map(|&sheet| SheetRules::new(sheet, planner, currency));
-        let axes: Vec<_> = rules().map(|rules| rules.axes(&seen)).collect();
-        let cells = axes.iter().map(|(rows, columns)| rows.len() * columns.len()).sum();
-        PlanError::check_size(
-            "candidate buckets",
-            cells,
-            MOST_CELLS,
-            "pin fewer different sizes, or lower the prefill batch",
-        )?;
-
+        let candidates = Candidates::all(planner, currency, &seen)?;
+        let sheets = candidates.iter().map(|sheet| sheet.rules.sheet).collect();
+        let cells = candidates.iter().map(Candidates::len).sum();
         let demand = server.demand(&seen, planner.reserve, cells);
-        let tables = rules().zip(axes).map(|(rules, (rows, columns))| {
+        let tables = candidates.into_iter().map(|Candidates { rules, rows, columns }| {
             let shapes = demand.iter().filter_map(|&(step, weight)| {
                 rules.place(step).map(|(row, column)| (row, column, weight))
             });
@@ -102,7 +94,7 @@ impl Workload for Server<'_> {
     }
 
     fn imagine(&self, dice: &mut Dice, steps: &mut Vec<(Self::Step, f64)>) {
-        if dice.chance(0.5) {
+        if dice.chance(PROMPT_SHARE) {
             prior::prompt(&self.limits, dice, |shape, count| {
                 steps.push(((Phase::Prompt, shape), count))
             });

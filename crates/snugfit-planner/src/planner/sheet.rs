@@ -7,10 +7,14 @@ use snugfit_bucketing::{Limits, Phase, Shape};
 
 use super::problem::Currency;
 use super::{Planner, speculation};
+use crate::PlanError;
 use crate::optimiser::{Rules, axis};
 
 /// With merged prefill the engine rounds context up to this many blocks, whatever the bucket says.
 const MERGED_CONTEXT_STEP: u32 = 32;
+
+/// The most rows times columns, over all sheets.
+const MOST_CANDIDATES: usize = 1 << 19;
 
 /// A family of buckets that vary on two axes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,7 +29,7 @@ pub(super) enum Sheet {
 
 impl Sheet {
     /// The sheets that a server with these limits needs.
-    pub(super) fn all(limits: &Limits) -> Vec<Self> {
+    fn all(limits: &Limits) -> Vec<Self> {
         let grouped = Self::Group.last_row(limits) > 1;
         [Self::Lone, Self::Decode].into_iter().chain(grouped.then_some(Self::Group)).collect()
     }
@@ -99,6 +103,38 @@ impl Sheet {
     }
 }
 
+/// The buckets of one sheet that are worth considering: each row with each column.
+pub(super) struct Candidates<'a> {
+    pub(super) rules: SheetRules<'a>,
+    pub(super) rows: Vec<u32>,
+    pub(super) columns: Vec<u32>,
+}
+
+impl<'a> Candidates<'a> {
+    /// Those of every sheet, unless there are too many to search.
+    pub(super) fn all(
+        planner: &'a Planner<'a>,
+        currency: Currency,
+        seen: &[((Phase, Shape), f64)],
+    ) -> Result<Vec<Self>, PlanError> {
+        let of_sheet = |sheet| {
+            let rules = SheetRules::new(sheet, planner, currency);
+            let (rows, columns) = rules.axes(seen);
+            Self { rules, rows, columns }
+        };
+        let all: Vec<Self> =
+            Sheet::all(&planner.entry_limits()).into_iter().map(of_sheet).collect();
+        let count = all.iter().map(Self::len).sum();
+        let remedy = "pin fewer different sizes, or lower the prefill batch";
+        PlanError::check_size("candidate buckets", count, MOST_CANDIDATES, remedy)?;
+        Ok(all)
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.rows.len() * self.columns.len()
+    }
+}
+
 /// One sheet of a planner's problem.
 pub(super) struct SheetRules<'a> {
     pub(super) sheet: Sheet,
@@ -111,7 +147,7 @@ pub(super) struct SheetRules<'a> {
 }
 
 impl<'a> SheetRules<'a> {
-    pub(super) fn new(sheet: Sheet, planner: &'a Planner<'a>, currency: Currency) -> Self {
+    fn new(sheet: Sheet, planner: &'a Planner<'a>, currency: Currency) -> Self {
         let (limits, alignment) = (planner.entry_limits(), planner.alignment);
         let query = alignment.query.unwrap_or(limits.block_size);
         let query = common_multiple(query, limits.mamba_chunk_size.max(1));
@@ -124,8 +160,7 @@ impl<'a> SheetRules<'a> {
         Self { sheet, planner, limits, currency, row_step, column_step }
     }
 
-    /// The rows and the columns that are worth considering.
-    pub(super) fn axes(&self, seen: &[((Phase, Shape), f64)]) -> (Vec<u32>, Vec<u32>) {
+    fn axes(&self, seen: &[((Phase, Shape), f64)]) -> (Vec<u32>, Vec<u32>) {
         let Self { sheet, limits, .. } = self;
         let pins = || self.planner.pinned.iter().filter_map(|&pin| self.place(pin));
         let seen = || seen.iter().filter_map(|&(step, count)| Some((self.place(step)?, count)));
@@ -147,6 +182,10 @@ impl<'a> SheetRules<'a> {
         let seen_columns = seen().map(|((_, column), count)| (column, count));
         let mut columns = axis::candidates(first, last, self.column_step, seen_columns);
         columns.extend(pins().map(|(_, column)| column));
+        if *sheet == Sheet::Lone {
+            // Merged prefill may keep no bucket this high. That is then found as a hole.
+            columns.push(last.max(limits.most_prompt_blocks(1)));
+        }
         // A long decode row can end a little short and let the rest fall through.
         let is_short = |end: &u32| end / self.column_step < axis::SPACING;
         columns.extend(ends().filter(|end| *sheet != Sheet::Decode || is_short(end)));
@@ -176,10 +215,9 @@ impl<'a> SheetRules<'a> {
 
 impl Rules for SheetRules<'_> {
     fn reach(&self, first: u32, last: u32) -> u32 {
-        let (_, kept) = self.sheet.columns(&self.limits, last);
         match self.sheet {
-            Sheet::Lone => self.limits.most_prompt_blocks(first.max(1)).min(kept),
-            Sheet::Group | Sheet::Decode => kept,
+            Sheet::Lone => self.limits.most_prompt_blocks(first.max(1)),
+            Sheet::Group | Sheet::Decode => self.sheet.columns(&self.limits, last).1,
         }
     }
 

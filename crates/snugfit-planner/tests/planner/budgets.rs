@@ -74,13 +74,13 @@ fn a_budget_that_is_too_small_names_the_smallest_that_works() {
 }
 
 #[test]
-fn doubling_the_buckets_at_the_knee_saves_about_a_point() {
+fn doubling_the_buckets_at_the_knee_saves_about_two_points() {
     let cost = CostModel::default();
     let planner = Planner::new(&small(), &cost);
     let knee = planner.plan(Budget::Knee).unwrap();
     let with = |count| planner.plan(Budget::Buckets(count)).unwrap().overhead_percent;
-    assert!(knee.overhead_percent - with(knee.plan.len() * 2) < 1.2);
-    assert!(with(knee.plan.len() / 2) - knee.overhead_percent > 1.0);
+    assert!(knee.overhead_percent - with(knee.plan.len() * 2) < 2.4);
+    assert!(with(knee.plan.len() / 2) - knee.overhead_percent > 2.0);
 }
 
 #[test]

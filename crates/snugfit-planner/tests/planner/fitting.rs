@@ -1,6 +1,7 @@
 //! Plans follow their traffic without depending on it.
 
-use snugfit_bucketing::{Histogram, Phase, Settings, Shape, Strategy};
+use fastrand::Rng;
+use snugfit_bucketing::{Histogram, Ladder, Limits, Phase, Settings, Shape, Strategy};
 use snugfit_planner::{Budget, CostModel, GridPlanner, LadderPlanner, PlanError, Planner};
 
 use crate::support::{chats, overhead, small};
@@ -38,7 +39,7 @@ fn the_plan_depends_only_on_the_reachable_steps() {
 
 #[test]
 fn speculative_steps_get_buckets_of_their_own_size() {
-    let limits = snugfit_bucketing::Limits { num_speculative_tokens: 2, ..small() };
+    let limits = Limits { num_speculative_tokens: 2, ..small() };
     let step = Shape::new(5 * 3, 1, 96 * 3);
     let (cost, traffic) =
         (CostModel::default(), [(Phase::Decode, step, 100_000)].into_iter().collect());
@@ -54,6 +55,22 @@ fn a_ladder_ends_exactly_at_its_top() {
         assert_eq!(ladder.top(), top);
         assert!(ladder.sizes().iter().all(|&size| size == top || size % 64 == 0));
     }
+}
+
+#[test]
+fn a_token_ladder_halves_the_padding_of_doubling_on_later_steps() {
+    // Short prompts, and the chunks of long ones, which nearly fill the budget.
+    let steps = |seed| {
+        let mut rng = Rng::with_seed(seed);
+        (0..2000)
+            .map(move |_| (if rng.bool() { rng.u32(200..1500) } else { rng.u32(4060..4096) }, 1))
+    };
+    let padding = |ladder: &Ladder| -> u32 {
+        steps(2).map(|(size, _)| ladder.fit(size).unwrap() - size).sum()
+    };
+    let doubling = Ladder::new((4..=12).map(|power| 1 << power)).unwrap();
+    let fitted = LadderPlanner::new(4096).traffic(steps(1)).plan(9).unwrap();
+    assert!(2 * padding(&fitted) < padding(&doubling), "{fitted:?}");
 }
 
 #[test]

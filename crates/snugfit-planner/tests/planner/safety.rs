@@ -1,7 +1,7 @@
 //! Whatever the limits, pins and alignment, a plan covers everything and the engine takes it whole.
 
 use fastrand::Rng;
-use snugfit_bucketing::{Histogram, Limits, Phase, Shape};
+use snugfit_bucketing::{Histogram, Limits, Phase, Plan, Shape};
 use snugfit_planner::{Alignment, Budget, Caveat, CostModel, PlanError, Planned, Planner};
 
 use crate::support::{assert_safe, chats, fewest, small};
@@ -32,9 +32,8 @@ fn random_limits(rng: &mut Rng) -> Limits {
         _ => {}
     }
     match rng.u32(..4) {
-        0 if limits.max_num_seqs > 2
-            && limits.max_model_len > 2 * limits.max_num_batched_tokens.max(block_size) =>
-        {
+        // With less, the engine keeps no merged bucket for the longest context.
+        0 if limits.max_num_seqs > 2 && limits.max_model_len > 2 * block_size => {
             limits.merged_prefill = true;
         }
         1 => {
@@ -57,7 +56,7 @@ fn random_shape(limits: &Limits, rng: &mut Rng) -> (Phase, Shape) {
 fn plans_are_safe_for_any_limits_traffic_pins_and_alignment() {
     let (mut rng, cost) = (Rng::with_seed(4), CostModel::default());
     let mut pinned = 0;
-    for _ in 0..120 {
+    for _ in 0..300 {
         let limits = random_limits(&mut rng);
         let steps = (0..rng.u32(..30)).map(|_| random_shape(&limits, &mut rng));
         let traffic: Histogram = steps.map(|(phase, shape)| (phase, shape, 100)).collect();
@@ -85,7 +84,7 @@ fn plans_are_safe_for_any_limits_traffic_pins_and_alignment() {
         assert!(pins.iter().all(|&(phase, pin)| planned.plan[phase].contains(pin)));
         pinned += pins.len();
     }
-    assert!(pinned > 40, "only {pinned} pins were accepted");
+    assert!(pinned > 100, "only {pinned} pins were accepted");
 }
 
 #[test]
@@ -93,6 +92,21 @@ fn no_bucket_is_above_the_shared_cache() {
     let limits = Limits { max_num_seqs: 256, max_model_len: 40_960, num_blocks: 7593, ..small() };
     let most = safe_plan(&limits, 8).plan.decode.iter().map(|bucket| bucket.blocks).max();
     assert_eq!(most, Some(3 * 7593));
+}
+
+#[test]
+fn no_context_is_above_what_the_engine_keeps() {
+    let limits =
+        Limits { max_model_len: 131_072, block_size: 528, max_num_batched_tokens: 1056, ..small() };
+    let most = safe_plan(&limits, 12).plan.prompt.iter().map(|bucket| bucket.blocks).max();
+    assert_eq!(most, Some(249));
+}
+
+#[test]
+fn a_shape_that_no_file_can_hold_is_an_error_and_not_a_hole() {
+    let limits = Limits { merged_prefill: true, max_num_seqs: 1, ..small() };
+    let error = Planner::new(&limits, &CostModel::default()).plan(Budget::Knee).unwrap_err();
+    assert!(matches!(error, PlanError::Uncovered { phase: Phase::Prompt, .. }), "{error}");
 }
 
 #[test]
@@ -227,4 +241,7 @@ fn invalid_settings_and_huge_problems_are_refused() {
         ..small()
     };
     assert!(matches!(error(Planner::new(&huge, &cost)), PlanError::TooLarge { .. }));
+    let additions =
+        Planner::new(&huge, &cost).traffic(&chats(1, 500)).additions(&Plan::default(), 1);
+    assert!(matches!(additions, Err(PlanError::TooLarge { .. })));
 }
