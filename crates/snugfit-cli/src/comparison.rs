@@ -1,7 +1,7 @@
 //! Plans side by side, on the same steps.
 
 use serde::Serialize;
-use snugfit::bucketing::{Histogram, Limits, Plan};
+use snugfit::bucketing::{Histogram, Limits, Plan, Shape};
 use snugfit::planner::{CostModel, Score};
 
 use crate::output;
@@ -29,7 +29,7 @@ impl Row {
         Self {
             name: name.to_owned(),
             buckets: plan.len(),
-            warm_up_seconds: buckets().fold(0.0, |sum, bucket| sum + cost.compile_seconds(bucket)),
+            warm_up_seconds: warm_up_seconds(buckets(), cost),
             graph_bytes: buckets().map(|bucket| cost.graph_bytes(bucket)).sum::<f64>() as u64,
             overhead_percent: (served > 0).then(|| score.overhead_percent()),
             missed_steps: (served > 0 || missed > 0).then_some(missed),
@@ -64,6 +64,10 @@ impl Judge<'_> {
     pub(crate) fn row(&self, name: &str, plan: &Plan) -> Row {
         Row::new(name, plan, &self.score(plan), self.cost)
     }
+}
+
+pub(crate) fn warm_up_seconds(buckets: impl Iterator<Item = Shape>, cost: &CostModel) -> f64 {
+    buckets.fold(0.0, |sum, bucket| sum + cost.compile_seconds(bucket))
 }
 
 pub(crate) fn percent(value: f64) -> String {

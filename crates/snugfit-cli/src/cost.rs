@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use indicatif::HumanBytes;
 use snugfit::bucketing::{Limits, Phase, Shape};
 use snugfit::planner::CostModel;
 use snugfit::planner::cost::{Architecture, BucketCost, Card, Timing};
+use snugfit::traffic::Server;
 
 use crate::{document, output};
 
@@ -66,11 +68,11 @@ pub(crate) struct CostArgs {
 impl CostArgs {
     /// The model that the flags ask for. Its name tells where each part came from.
     ///
-    /// `logged` is a server log's seconds per graph. It replaces only the default's guess.
+    /// What a `server` logged of its warm-up replaces only the default's guesses.
     pub(crate) fn resolve(
         &self,
         limits: &Limits,
-        logged: Option<f64>,
+        server: Option<&Server>,
     ) -> anyhow::Result<CostModel> {
         let mut model = match (&self.cost_model, &self.model_config) {
             (Some(path), _) => serde_json::from_str(&document::read(path)?)
@@ -85,7 +87,7 @@ impl CostArgs {
             name.push(format!("steps fitted to {}", file_name(path)));
         }
         let compile_time = |model: &CostModel| model.compile_seconds(Shape::new(1, 1, 0));
-        let logged = logged.filter(|_| compile_time(&model) == compile_time(&CostModel::default()));
+        let logged = server.and_then(|server| server.seconds_per_graph).filter(|&seconds| seconds > 0.0).filter(|_| compile_time(&model) == compile_time(&CostModel::default()));
         if let Some(path) = &self.compile_times {
             let fitted = timings(path).and_then(|compiles| Ok(model.fit_compiles(&compiles)?));
             model = fitted.with_context(|| path.display().to_string())?;
@@ -98,6 +100,12 @@ impl CostArgs {
         if let Some(mib) = self.mib_per_graph {
             model = model.with_graph_bytes(BucketCost::flat(mib * f64::from(1 << 20)))?;
             name.push(format!("{mib} MiB a graph"));
+        } else if let Some(bytes) = server.and_then(|server| server.bytes_per_graph)
+            && bytes > 0.0
+            && self.cost_model.is_none()
+        {
+            model = model.with_graph_bytes(BucketCost::flat(bytes))?;
+            name.push(format!("{} a graph as logged", HumanBytes(bytes as u64)));
         }
         Ok(model.with_name(name.join(", ").replace(char::is_control, " ")))
     }

@@ -4,6 +4,7 @@
 
 mod commands {
     pub(crate) mod buckets;
+    pub(crate) mod check;
     pub(crate) mod completions;
     pub(crate) mod cost;
     pub(crate) mod plan;
@@ -18,6 +19,7 @@ mod limits;
 mod output;
 mod prose;
 mod reach;
+mod report;
 mod stored_plan;
 mod traffic;
 
@@ -45,6 +47,8 @@ struct Cli {
 enum Command {
     /// Fit buckets to traffic, and compare them with what the engine would use
     Plan(Box<commands::plan::Args>),
+    /// Find what vllm-gaudi would drop, miss or crash on, and explain a server's stalls
+    Check(Box<commands::check::Args>),
     /// Print the buckets that vllm-gaudi would generate for these limits and variables
     Buckets(commands::buckets::Args),
     /// Turn traces, logs, profiles or metrics into a histogram of step shapes
@@ -69,6 +73,7 @@ fn main() -> ExitCode {
 
     let outcome = match cli.command {
         Command::Plan(args) => commands::plan::run(*args),
+        Command::Check(args) => commands::check::run(*args),
         Command::Buckets(args) => commands::buckets::run(args),
         Command::Shapes(args) => commands::shapes::run(*args),
         Command::Cost(args) => commands::cost::run(*args),

@@ -2,6 +2,7 @@
 
 use textwrap::{Options, WordSeparator, WordSplitter};
 
+use crate::limits::Resolved;
 use crate::output;
 
 const WIDTH: usize = 100;
@@ -22,6 +23,11 @@ pub(crate) fn paragraph(lead: &str, text: impl AsRef<str>) -> String {
 pub(crate) fn facts(facts: &[(&str, String)]) -> String {
     let width = facts.iter().map(|(label, _)| label.len() + 2).max().unwrap_or(0);
     facts.iter().map(|(label, text)| paragraph(&format!("{label:width$}"), text)).collect()
+}
+
+/// The limits and which of them are defaults, as the text of a fact.
+pub(crate) fn limits(resolved: &Resolved) -> String {
+    resolved.to_string().trim_start_matches("Limits: ").to_owned()
 }
 
 /// A count with its noun, whose plural ends in s.

@@ -1,10 +1,26 @@
-//! Traffic that the limits do not allow.
+//! Traffic that goes beyond a plan or beyond the limits.
 
 use std::collections::BTreeMap;
 
-use snugfit::bucketing::{Histogram, Limits, Phase, Shape};
+use snugfit::bucketing::{Histogram, Limits, Phase, Plan, Shape};
+use snugfit::traffic::Server;
 
 use crate::prose::counted;
+
+/// The most blocks of any decode bucket. vllm-gaudi pads no step that has more.
+pub(crate) fn decode_top(plan: &Plan) -> u32 {
+    plan.decode.iter().map(|bucket| bucket.blocks).max().unwrap_or(0)
+}
+
+/// The real shapes that a server had no bucket for. Over the decode cliff it logs no miss, only
+/// the compile.
+pub(crate) fn logged_misses(server: &Server) -> Histogram {
+    let top = server.plan.as_ref().map_or(0, decode_top);
+    let over_cliff = server.late_compiles.iter_unsorted().filter(|&(phase, shape, _)| {
+        phase == Phase::Decode && shape.blocks > top && server.misses.count(phase, shape) == 0
+    });
+    server.misses.iter_unsorted().chain(over_cliff).collect()
+}
 
 /// Cuts padded prompts down to the limits. An engine's bucket can be larger than any real step.
 pub(crate) fn trim_padding(padded: &Histogram, limits: &Limits) -> Histogram {

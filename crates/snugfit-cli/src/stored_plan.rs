@@ -49,22 +49,10 @@ impl StoredPlan {
         }
     }
 
-    /// A dry run by vllm-gaudi's rules.
-    pub(crate) fn lint(
-        &self,
-        settings: &Settings,
-        limits: &Limits,
-    ) -> anyhow::Result<lint::Report> {
-        Ok(match self {
-            Self::Gaudi(file) => lint::check_file(file, settings, limits)?,
-            Self::Json(file) => lint::check_plan(&file.plan, limits)?,
-        })
-    }
-
     /// The buckets that get compiled: what vllm-gaudi makes of a bucket file, or a JSON plan's own.
     pub(crate) fn plan(&self, settings: &Settings, limits: &Limits) -> anyhow::Result<Plan> {
         match self {
-            Self::Gaudi(_) => Ok(self.lint(settings, limits)?.plan),
+            Self::Gaudi(file) => Ok(lint::check_file(file, settings, limits)?.plan),
             Self::Json(file) => Ok(file.plan.clone()),
         }
     }

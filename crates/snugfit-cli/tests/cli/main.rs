@@ -2,8 +2,13 @@
 
 #![allow(clippy::unwrap_used, reason = "a failed unwrap is a failed test")]
 
+mod check;
 mod completions;
+mod cost;
 mod endings;
+mod export;
+mod folder;
+mod plan;
 mod replay;
 mod shapes;
 mod support;

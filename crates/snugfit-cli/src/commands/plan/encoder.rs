@@ -1,5 +1,7 @@
 //! Plans (batch, length) buckets for a model without a cache.
 
+use std::iter;
+
 use snugfit::bucketing::{Histogram, LimitsBuilder, Phase, Shape};
 use snugfit::planner::Budget;
 use snugfit::planner::export::Encoder;
@@ -9,7 +11,7 @@ use super::proposal::{Paste, Proposal, fit_alike};
 use super::split::Split;
 use crate::comparison::Judge;
 use crate::limits::{LimitArgs, Resolved};
-use crate::reach;
+use crate::{reach, report};
 
 /// The limits of a BERT-like model, where none are given.
 const DEFAULT_BATCH: u32 = 32;
@@ -47,7 +49,7 @@ pub(super) fn run(job: &Job) -> anyhow::Result<()> {
         rivals: [("powers of two".to_owned(), usual)].into_iter().chain(current).collect(),
         judge: Judge { steps: &held_out, limits, cost },
         judged_on: description,
-        traffic: &traffic,
+        traffic: &traffic, views: &report::ENCODER,
         limits: format!(
             "batches of {} (--max-num-seqs), length {} (--max-model-len)",
             limits.max_num_seqs, limits.max_model_len
@@ -60,7 +62,10 @@ pub(super) fn run(job: &Job) -> anyhow::Result<()> {
             lines: plan.prompt.as_slice().chunk_by(|a, b| a.batch == b.batch).map(line).collect(),
         },
     };
-    proposal.deliver(job, None)
+    proposal.deliver(job, None, |most| {
+        let sizes = iter::successors(Some(1), |&size| (size < most).then_some(size + size / 2 + 1));
+        sizes.map(|size| encoder.plan(&fit, Budget::Buckets(size))).collect()
+    })
 }
 
 /// The steps that an encoder has: prompts, with no context.

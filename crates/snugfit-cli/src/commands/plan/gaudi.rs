@@ -3,19 +3,40 @@
 use std::path;
 
 use anyhow::Context;
-use snugfit::bucketing::{Histogram, Plan, Settings, Strategy, lint};
+use snugfit::bucketing::{Histogram, LimitsBuilder, Plan, Settings, Strategy, lint};
 use snugfit::planner::export::{gaudi_file, gaudi_flags, gaudi_variables};
 use snugfit::planner::{Planned, Planner};
+use snugfit::traffic::Server;
 
 use super::proposal::{Paste, Proposal, fit_alike};
 use super::split::Split;
 use super::{Format, Job, budget};
 use crate::comparison::Judge;
-use crate::prose::counted;
-use crate::{output, reach};
+use crate::limits::{LimitArgs, Resolved};
+use crate::prose::{self, counted};
+use crate::{output, reach, report};
 
 /// A name that will not overwrite the operator's own file.
 const PASTED_FILE: &str = "snugfit-buckets.txt";
+
+/// The limits, with a sharing factor that covers what the server ran, unless a flag sets one.
+pub(super) fn limits(
+    flags: &LimitArgs,
+    recorded: LimitsBuilder,
+    server: &Server,
+) -> anyhow::Result<Resolved> {
+    let given = flags.resolve(recorded)?;
+    let needed = reach::sharing_factor(&reach::logged_misses(server), &given.limits);
+    let raised = flags.resolve(LimitsBuilder { sharing_factor: Some(needed), ..recorded })?;
+    if raised.limits != given.limits {
+        output::note(format_args!(
+            "the server ran decode steps beyond {} times its cache, so this plan has a sharing \
+             factor of {needed}; its largest bucket takes more memory to warm up",
+            given.limits.sharing_factor
+        ));
+    }
+    Ok(raised)
+}
 
 pub(super) fn run(job: &Job) -> anyhow::Result<()> {
     let (args, limits, cost) = (&job.args, &job.resolved.limits, &job.cost);
@@ -59,13 +80,15 @@ pub(super) fn run(job: &Job) -> anyhow::Result<()> {
         rivals: rivals(job),
         judge: Judge { steps: &held_out, limits, cost },
         judged_on,
-        traffic: &traffic,
-        limits: job.limits_line(),
+        traffic: &traffic, views: &report::LANGUAGE_MODEL,
+        limits: prose::limits(&job.resolved),
         budget,
         warnings,
         paste: paste(job, &file)?,
     };
-    proposal.deliver(job, Some(&file))
+    proposal.deliver(job, Some(&file), |most| {
+        Ok(trial_planner.curve(most)?.into_iter().map(|planned| planned.plan).collect())
+    })
 }
 
 fn built_in_steps(job: &Job) -> anyhow::Result<Histogram> {
@@ -90,7 +113,7 @@ fn rivals(job: &Job) -> Vec<(String, Plan)> {
     let is_chosen = settings.file.is_none()
         && (settings.strategy != Settings::default().strategy || !settings.axes.is_empty());
     let from_variables = || is_chosen.then(|| settings.engine_plan(limits).ok()).flatten();
-    if let Some(current) = job.current.clone().or_else(from_variables) {
+    if let Some(current) = job.current.clone().or(job.server.plan.clone()).or_else(from_variables) {
         match rivals.iter_mut().find(|(_, plan)| *plan == current) {
             Some((name, _)) => name.push_str(" (current)"),
             None => rivals.push(("current".to_owned(), current)),
@@ -107,7 +130,8 @@ fn warnings(
 ) -> anyhow::Result<Vec<String>> {
     let (settings, limits) = (&job.resolved.settings, &job.resolved.limits);
     let mut warnings: Vec<_> = planned.caveats.iter().map(ToString::to_string).collect();
-    warnings.extend(reach::warning(traffic, limits));
+    let misses = reach::logged_misses(&job.server);
+    warnings.extend(reach::warning(if traffic.is_empty() { &misses } else { traffic }, limits));
     if job.traffic.padded_only {
         warnings.push(
             "the input has shapes that were already padded, so each overhead leaves out the \

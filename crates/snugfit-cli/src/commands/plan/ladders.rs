@@ -10,7 +10,7 @@ use super::proposal::{self, Paste};
 use super::split::Split;
 use super::{Format, Job, budget};
 use crate::comparison::percent;
-use crate::output;
+use crate::{output, prose};
 
 #[derive(Serialize)]
 struct Details<'a> {
@@ -64,7 +64,7 @@ pub(super) fn run(job: &Job, engine: Engine) -> anyhow::Result<()> {
     });
     let table = output::table(["List", "Sizes", "Padding", "No graph"], rows);
     let mut facts = vec![
-        ("Limits", job.limits_line()),
+        ("Limits", prose::limits(&job.resolved)),
         ("Fitted to", proposal::fitted_to(job, job.traffic.steps())),
         ("Budget", budget.clone()),
     ];

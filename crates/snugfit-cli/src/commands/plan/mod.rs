@@ -17,7 +17,7 @@ use serde::Serialize;
 use snugfit::bucketing::{LimitsBuilder, Plan, PlanFile};
 use snugfit::planner::CostModel;
 use snugfit::planner::export::Engine;
-use snugfit::traffic::Traffic;
+use snugfit::traffic::{Server, Traffic};
 
 use self::budget::BudgetArgs;
 use self::choices::ChoiceArgs;
@@ -130,17 +130,18 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     args.check_combination()?;
     let current = args.current_file()?;
     let inputs = args.traffic.read(&args.inputs)?;
-    let recorded = current.as_ref().map(StoredPlan::limits).unwrap_or_default();
+    let server = inputs.server();
+    let recorded = server.limits.or(current.as_ref().map(StoredPlan::limits).unwrap_or_default());
     let resolved = match args.engine {
         Target::Encoder => encoder::limits(&args.limits, recorded)?,
-        _ => args.limits.resolve(recorded)?,
+        _ => gaudi::limits(&args.limits, recorded, &server)?,
     };
-    let cost = args.cost.resolve(&resolved.limits, None)?;
+    let cost = args.cost.resolve(&resolved.limits, Some(&server))?;
     let current =
         current.map(|file| file.plan(&resolved.settings, &resolved.limits)).transpose()?;
     let traffic = inputs.into_traffic(&resolved.limits, &cost)?;
 
-    let job = Job { args, resolved, cost, traffic, current };
+    let job = Job { args, resolved, cost, traffic, server, current };
     match job.args.engine.with_ladders() {
         Some(engine) => ladders::run(&job, engine),
         None if job.args.engine == Target::Encoder => encoder::run(&job),
@@ -207,15 +208,13 @@ struct Job {
     resolved: Resolved,
     cost: CostModel,
     traffic: Traffic,
-    /// The buckets that the server runs on now, if a file or a log gives them.
+    server: Server,
+    /// The buckets of the file that the server runs on now.
     current: Option<Plan>,
 }
 
 impl Job {
-    /// The limits, and which of them are defaults.
-    fn limits_line(&self) -> String {
-        self.resolved.to_string().trim_start_matches("Limits: ").to_owned()
-    }
+    
 
     /// Writes `--output`, and prints what `--format` asks for.
     ///

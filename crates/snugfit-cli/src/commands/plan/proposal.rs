@@ -8,9 +8,12 @@ use super::{Job, budget};
 use crate::comparison::{Judge, Row};
 use crate::output;
 use crate::prose::{self, counted};
+use crate::report::{Report, View};
 
 /// What our plan is called in comparisons.
 pub(super) const OURS: &str = "snugfit";
+/// The report's curve is flat long before this many buckets, and slow to draw after.
+const LONGEST_CURVE: usize = 1000;
 
 #[derive(Debug)]
 pub(super) struct Proposal<'a> {
@@ -24,6 +27,7 @@ pub(super) struct Proposal<'a> {
     pub(super) judged_on: &'static str,
     /// All of the input.
     pub(super) traffic: &'a Histogram,
+    pub(super) views: &'a [View],
     pub(super) limits: String,
     pub(super) budget: Budget,
     pub(super) warnings: Vec<String>,
@@ -51,11 +55,24 @@ struct Details<'a> {
 
 impl Proposal<'_> {
     /// Prints and writes everything that the arguments ask for.
-    pub(super) fn deliver(&self, job: &Job, native: Option<&str>) -> anyhow::Result<()> {
+    ///
+    /// `curve` makes trial plans of growing size, up to about the size that it is given.
+    pub(super) fn deliver(
+        &self,
+        job: &Job,
+        native: Option<&str>,
+        curve: impl FnOnce(usize) -> Result<Vec<Plan>, PlanError>,
+    ) -> anyhow::Result<()> {
         let ours = Row::new(OURS, self.plan, &self.judge.score(&self.trial), &job.cost);
         let rivals = self.rivals.iter().map(|(name, plan)| self.judge.row(name, plan));
         let rows: Vec<_> = [ours].into_iter().chain(rivals).collect();
         let facts = self.facts(job, &rows[0]);
+
+        if let Some(path) = &job.args.report {
+            let rivals = rows.iter().map(|row| row.buckets).max().unwrap_or(0);
+            let curve = curve(rivals.max(2 * self.plan.len()).min(LONGEST_CURVE))?;
+            output::write_file(path, self.report(&rows, &facts, &curve)?)?;
+        }
 
         let details = Details {
             budget: budget::describe(self.budget),
@@ -70,6 +87,26 @@ impl Proposal<'_> {
         let json = job.json(PlanFile::new(job.resolved.limits, self.plan.clone()), details)?;
         let table = output::table(Row::HEADER, rows.iter().map(Row::cells));
         job.deliver(&text(&table, &facts, &self.warnings, &self.paste), &json, native)
+    }
+
+    fn report(&self, rows: &[Row], facts: &[(&str, String)], curve: &[Plan]) -> askama::Result<String> {
+        let point = |plan: &Plan| Some((plan.len(), self.judge.row(OURS, plan).overhead_percent?));
+        let mut curve: Vec<_> = curve.iter().chain([&self.trial]).filter_map(point).collect();
+        curve.sort_by_key(|&(buckets, _)| buckets);
+        let steps = if self.traffic.is_empty() { self.judge.steps } else { self.traffic };
+        let report = Report {
+            plan: self.plan,
+            views: self.views,
+            rows,
+            curve: &curve,
+            traffic: steps,
+            score: &Judge { steps, ..self.judge }.score(self.plan),
+            facts,
+            warnings: &self.warnings,
+            instructions: &self.paste.instructions,
+            lines: &self.paste.lines,
+        };
+        report.html()
     }
 
     fn facts(&self, job: &Job, ours: &Row) -> Vec<(&'static str, String)> {
