@@ -8,3 +8,7 @@ mod devices {}
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/engines.md")]
 mod engines {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/metrics.md")]
+mod metrics {}

@@ -10,6 +10,7 @@ mod commands {
     pub(crate) mod plan;
     pub(crate) mod replay;
     pub(crate) mod shapes;
+    pub(crate) mod watch;
 }
 mod comparison;
 mod cost;
@@ -57,6 +58,8 @@ enum Command {
     Cost(Box<commands::cost::Args>),
     /// Warm up, then send each step of a trace through the runtime and a probe program
     Replay(Box<commands::replay::Args>),
+    /// Follow an unpatched server's log or profile, and serve padding and compile metrics
+    Watch(commands::watch::Args),
     /// Print a shell's completion script
     Completions(commands::completions::Args),
 }
@@ -78,6 +81,7 @@ fn main() -> ExitCode {
         Command::Shapes(args) => commands::shapes::run(*args),
         Command::Cost(args) => commands::cost::run(*args),
         Command::Replay(args) => commands::replay::run(*args),
+        Command::Watch(args) => commands::watch::run(args),
         Command::Completions(args) => commands::completions::run(args),
     };
     outcome.unwrap_or_else(|error| {

@@ -145,8 +145,7 @@ impl TrafficArgs {
     }
 
     fn read_one(&self, path: &Path) -> anyhow::Result<(String, Input)> {
-        let name =
-            if is_stdin(path) { "standard input".into() } else { path.display().to_string() };
+        let name = name(path);
         let context = || format!("cannot read {name}");
         let (bytes, length): (Box<dyn Read>, _) = if is_stdin(path) {
             (Box::new(io::stdin().lock()), None)
@@ -304,7 +303,7 @@ pub(crate) fn note_simulation(name: impl Display, summary: &Summary) {
     }
 }
 
-fn note_skipped(name: impl Display, skipped: &Skipped) {
+pub(crate) fn note_skipped(name: impl Display, skipped: &Skipped) {
     let describe = |(reason, n): (Skip, _)| {
         let place = skipped.first_malformed().filter(|_| reason == Skip::Malformed);
         let place = place.map(|(line, column)| format!(", the first at line {line}, column {column}"));
@@ -316,7 +315,12 @@ fn note_skipped(name: impl Display, skipped: &Skipped) {
     }
 }
 
-fn is_stdin(path: &Path) -> bool {
+/// What messages call an input.
+pub(crate) fn name(path: &Path) -> String {
+    if is_stdin(path) { "standard input".into() } else { path.display().to_string() }
+}
+
+pub(crate) fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
 }
 

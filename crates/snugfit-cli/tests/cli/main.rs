@@ -3,12 +3,15 @@
 #![allow(clippy::unwrap_used, reason = "a failed unwrap is a failed test")]
 
 mod check;
+mod background;
 mod completions;
 mod cost;
 mod endings;
 mod export;
 mod folder;
 mod plan;
+mod prometheus;
 mod replay;
 mod shapes;
 mod support;
+mod watch;
