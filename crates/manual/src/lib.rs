@@ -12,3 +12,5 @@ mod engines {}
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/metrics.md")]
 mod metrics {}
+#[doc = include_str!("../../../docs/pjrt.md")]
+mod pjrt {}

@@ -13,5 +13,7 @@ mod plan;
 mod prometheus;
 mod replay;
 mod shapes;
+#[cfg(unix)]
+mod replay_pjrt;
 mod support;
 mod watch;

@@ -3,6 +3,7 @@
 mod buckets;
 mod cuda;
 mod host;
+mod pjrt;
 mod probe;
 mod requests;
 mod steps;
@@ -23,6 +24,7 @@ use snugfit::metrics::{self, DeviceMemory, Endpoint, Metrics, Registry};
 
 use self::buckets::BucketArgs;
 use self::cuda::CudaProbe;
+use self::pjrt::PjrtArgs;
 use self::probe::Probe;
 use self::summary::Summary;
 use crate::cost::CostArgs;
@@ -71,12 +73,17 @@ pub(crate) struct Args {
 
     #[command(flatten)]
     cost: CostArgs,
+
+    #[command(flatten)]
+    pjrt: PjrtArgs,
 }
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 enum DeviceName {
     /// Ordinary memory, under an accelerator's rules
     Host,
+    /// XLA, through a PJRT plugin, with a compiled program for each bucket
+    Pjrt,
     /// The first NVIDIA GPU, with a CUDA graph for each bucket
     Cuda,
     /// An Intel Gaudi card
@@ -85,6 +92,11 @@ enum DeviceName {
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     match args.device {
+        DeviceName::Pjrt => {
+            let probe = args.pjrt.open()?;
+            replay(&args, probe.device.clone(), &probe).inspect(|_| probe.note_cache_use())
+        }
+        _ if args.pjrt.any_given() => anyhow::bail!("the PJRT options need --device pjrt"),
         DeviceName::Host => replay(&args, Host::open()?, host::IN_PLACE),
         DeviceName::Cuda => {
             let device = Cuda::open(0)?;
