@@ -4,6 +4,7 @@
 
 mod check;
 mod background;
+mod buckets;
 mod completions;
 mod cost;
 mod endings;
@@ -11,6 +12,7 @@ mod export;
 mod folder;
 mod plan;
 mod prometheus;
+mod limits;
 mod replay;
 mod shapes;
 #[cfg(unix)]
