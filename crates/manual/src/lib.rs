@@ -12,5 +12,7 @@ mod engines {}
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/metrics.md")]
 mod metrics {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../../docs/pjrt.md")]
 mod pjrt {}

@@ -87,7 +87,10 @@ impl CostArgs {
             name.push(format!("steps fitted to {}", file_name(path)));
         }
         let compile_time = |model: &CostModel| model.compile_seconds(Shape::new(1, 1, 0));
-        let logged = server.and_then(|server| server.seconds_per_graph).filter(|&seconds| seconds > 0.0).filter(|_| compile_time(&model) == compile_time(&CostModel::default()));
+        let logged = server
+            .and_then(|server| server.seconds_per_graph)
+            .filter(|&seconds| seconds > 0.0)
+            .filter(|_| compile_time(&model) == compile_time(&CostModel::default()));
         if let Some(path) = &self.compile_times {
             let fitted = timings(path).and_then(|compiles| Ok(model.fit_compiles(&compiles)?));
             model = fitted.with_context(|| path.display().to_string())?;

@@ -1,7 +1,5 @@
 //! The `snugfit` command: dispatch and exit status.
 
-#![allow(dead_code)]
-
 mod commands {
     pub(crate) mod buckets;
     pub(crate) mod check;

@@ -306,7 +306,8 @@ pub(crate) fn note_simulation(name: impl Display, summary: &Summary) {
 pub(crate) fn note_skipped(name: impl Display, skipped: &Skipped) {
     let describe = |(reason, n): (Skip, _)| {
         let place = skipped.first_malformed().filter(|_| reason == Skip::Malformed);
-        let place = place.map(|(line, column)| format!(", the first at line {line}, column {column}"));
+        let place =
+            place.map(|(line, column)| format!(", the first at line {line}, column {column}"));
         format!("{} ({}{})", reason.description(), count(n), place.unwrap_or_default())
     };
     let reasons: Vec<_> = skipped.iter().map(describe).collect();

@@ -31,7 +31,8 @@ impl<'a> Curve<'a> {
         let all = || fitted.iter().copied().chain(points().map(|(row, y)| (row.buckets, y)));
         let x = around(all().map(|(buckets, _)| buckets.max(1) as f64))?;
         let y = around(all().map(|(_, overhead)| overhead.max(LEAST_PERCENT)))?;
-        let place = |buckets: usize, overhead| (x.position(buckets as f64), 100.0 - y.position(overhead));
+        let place =
+            |buckets: usize, overhead| (x.position(buckets as f64), 100.0 - y.position(overhead));
 
         let mut markers: Vec<Marker<'_>> = Vec::new();
         for (row, overhead) in points() {
@@ -48,7 +49,8 @@ impl<'a> Curve<'a> {
                 x_title: "Buckets",
                 y_title: "Overhead",
                 x_ticks: x.decimal_ticks(|buckets| buckets.to_string()),
-                y_ticks: y.decimal_ticks(|percent| format!("{}%", (percent * 100.0).round() / 100.0)),
+                y_ticks: y
+                    .decimal_ticks(|percent| format!("{}%", (percent * 100.0).round() / 100.0)),
             },
             line: line.map(|(x, y)| format!("{x:.2},{y:.2} ")).collect(),
             markers,

@@ -38,7 +38,8 @@ fn the_sample_passes_under_the_limits_in_its_header() {
 
 #[test]
 fn a_bucket_far_above_the_cache_is_a_fault() {
-    let text = check("(1, 2048, 320)\n(256, 1, 81920)", "--max-model-len 40960 --num-blocks 7593", 1);
+    let text =
+        check("(1, 2048, 320)\n(256, 1, 81920)", "--max-model-len 40960 --num-blocks 7593", 1);
     assert_says(&text, "fault: line 2: (256, 1, 81920) is above the 22779 blocks");
 }
 
@@ -156,7 +157,8 @@ fn a_default_log_with_one_miss_is_no_storm() {
 fn a_histogram_that_creeps_over_the_cliff_foretells_a_storm() {
     let folder = Folder::new();
     folder.write("mine.txt", "(1, 2048, 256)\n(256, 1, 12288)");
-    let steps: String = (12_280..12_320).map(|blocks| format!("decode,64,1,{blocks},1\n")).collect();
+    let steps: String =
+        (12_280..12_320).map(|blocks| format!("decode,64,1,{blocks},1\n")).collect();
     folder.write("shapes.csv", format!("phase,batch,query,blocks,count\n{steps}"));
     let text = folder.run("check mine.txt --traffic shapes.csv", 1).stdout;
     assert_says(&text, "Recompile storm: the server would run 31 shapes");

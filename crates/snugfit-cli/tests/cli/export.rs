@@ -49,7 +49,8 @@ fn the_default_is_recommended_when_fitting_gains_nothing() {
 fn a_list_ends_exactly_at_the_token_budget() {
     let folder = Folder::new();
     for (engine, budget) in [("vllm", 317), ("sglang", 700), ("tpu", 16_640)] {
-        let plan = folder.json(&format!("plan --engine {engine} --max-num-batched-tokens {budget}"), 0);
+        let plan =
+            folder.json(&format!("plan --engine {engine} --max-num-batched-tokens {budget}"), 0);
         let tokens = &plan["ladders"][plan["lists"][0]["axis"].as_str().unwrap()];
         assert_eq!(list(tokens).last(), Some(&json!(budget)), "{engine}");
     }
@@ -59,7 +60,8 @@ fn a_list_ends_exactly_at_the_token_budget() {
 fn sizes_are_pinned_aligned_and_capped_list_by_list() {
     let flags = "--pin 777 --pin decode-requests=11 --align 64 --max-size 896 --max-buckets 12";
     let plan = Folder::new().json(&format!("plan requests.csv {SMALL} --engine sglang {flags}"), 0);
-    let (tokens, requests) = (&plan["ladders"]["prefill_tokens"], &plan["ladders"]["decode_requests"]);
+    let (tokens, requests) =
+        (&plan["ladders"]["prefill_tokens"], &plan["ladders"]["decode_requests"]);
     assert!(list(tokens).contains(&json!(777)) && list(requests).contains(&json!(11)));
     assert!(list(tokens).iter().all(|size| size == 777 || number(size) % 64.0 == 0.0), "{tokens}");
     assert_eq!(list(tokens).last(), Some(&json!(896)));
@@ -71,7 +73,8 @@ fn an_encoder_gets_a_grid_that_holds_its_limits_and_beats_powers_of_two() {
     let folder = Folder::new();
     let steps = "phase,batch,query,blocks,count\nprompt,5,70,0,600\nprompt,20,140,0,300\n";
     folder.write("shapes.csv", steps);
-    let plan = folder.json("plan shapes.csv --engine encoder --max-buckets 12 --report page.html", 0);
+    let plan =
+        folder.json("plan shapes.csv --engine encoder --max-buckets 12 --report page.html", 0);
     let overhead = |row: usize| number(&plan["comparison"][row]["overhead_percent"]);
     assert!(overhead(0) * 3.0 < overhead(1), "{plan}");
     assert_says(&folder.read("page.html"), "powers of two");

@@ -57,7 +57,8 @@ impl Folder {
 
     /// What `arguments` print with `--format json`.
     pub(crate) fn json(&self, arguments: &str, status: i32) -> Value {
-        serde_json::from_str(&self.run(&format!("{arguments} --format json"), status).stdout).unwrap()
+        serde_json::from_str(&self.run(&format!("{arguments} --format json"), status).stdout)
+            .unwrap()
     }
 }
 

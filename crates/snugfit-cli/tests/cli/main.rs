@@ -2,20 +2,20 @@
 
 #![allow(clippy::unwrap_used, reason = "a failed unwrap is a failed test")]
 
-mod check;
 mod background;
 mod buckets;
+mod check;
 mod completions;
 mod cost;
 mod endings;
 mod export;
 mod folder;
+mod limits;
 mod plan;
 mod prometheus;
-mod limits;
 mod replay;
-mod shapes;
 #[cfg(unix)]
 mod replay_pjrt;
+mod shapes;
 mod support;
 mod watch;

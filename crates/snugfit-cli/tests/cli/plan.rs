@@ -40,7 +40,10 @@ fn the_judged_plan_has_not_seen_the_later_traffic_but_the_printed_one_has() {
     let folder = Folder::new();
     let request = |index| format!("{index},{},1\n", if index < 700 { 256 } else { 640 });
     let requests: String = (0..1000).map(request).collect();
-    folder.write("requests.csv", format!("arrived_at,num_prefill_tokens,num_decode_tokens\n{requests}"));
+    folder.write(
+        "requests.csv",
+        format!("arrived_at,num_prefill_tokens,num_decode_tokens\n{requests}"),
+    );
     let plan = plan(&folder, "--max-buckets 4 --reserve 0");
     assert!(number(&row(&plan, "snugfit")["overhead_percent"]) > 30.0, "{plan}");
     assert!(list(&plan["prompt"]).contains(&json!([1, 640, 0])), "{plan}");
@@ -55,7 +58,8 @@ fn the_pasted_lines_start_a_server_on_a_file_that_check_accepts() {
         let mut plan = folder.command(&format!("plan {SMALL} --max-buckets 20 --contiguous-pa"));
         let text = run(plan.args(output), 0).stdout;
         let (_, lines) = text.split_once("other flags:\n").unwrap();
-        let script = format!("vllm() {{ shift 2; \"$0\" check --num-blocks 256 \"$@\"; }}\n{lines}");
+        let script =
+            format!("vllm() {{ shift 2; \"$0\" check --num-blocks 256 \"$@\"; }}\n{lines}");
         let mut shell = assert_cmd::Command::new("/bin/sh");
         shell.env_clear().current_dir(folder.path("."));
         let checked = run(shell.args(["-ec", &script, env!("CARGO_BIN_EXE_snugfit")]), 0).stdout;
@@ -215,7 +219,8 @@ fn the_report_loads_nothing_draws_every_bucket_and_keeps_names_as_text() {
     let mut model = folder.json("cost", 0);
     model["name"] = json!("</pre><script>alert(1)</script>\n(9, 9, 9)");
     folder.write("model.json", model.to_string());
-    let plan = plan(&folder, "--max-buckets 20 --cost-model model.json --report page.html -o b.txt");
+    let plan =
+        plan(&folder, "--max-buckets 20 --cost-model model.json --report page.html -o b.txt");
 
     let page = folder.read("page.html");
     assert!(["<script", "src=", "href=", "url(", "NaN"].iter().all(|bad| !page.contains(bad)));

@@ -15,7 +15,8 @@ fn a_trace_on_standard_input_is_scheduled_under_the_limits() {
         outcome.stdout,
         format!("{HEADER}prompt,1,476,8,1\nprompt,1,1024,0,1\ndecode,1,1,12,2\n")
     );
-    for note in ["Vidur trace, 2 requests", "longer than the model length (1)", "model length 4096"] {
+    for note in ["Vidur trace, 2 requests", "longer than the model length (1)", "model length 4096"]
+    {
         assert!(outcome.stderr.contains(note), "{}", outcome.stderr);
     }
 }
@@ -47,7 +48,10 @@ fn a_log_gives_its_steps_after_warm_up_and_says_that_they_are_padded() {
 #[test]
 fn a_log_lends_its_limits_to_a_trace() {
     let notes = run(&mut snugfit(&format!("shapes {LOG} {TRACE} --max-num-seqs 8")), 0).stderr;
-    assert!(notes.contains("8 sequences, 2048 batched tokens, model length 8192, 400 blocks"), "{notes}");
+    assert!(
+        notes.contains("8 sequences, 2048 batched tokens, model length 8192, 400 blocks"),
+        "{notes}"
+    );
 }
 
 #[test]
@@ -102,7 +106,12 @@ fn a_bad_row_names_its_file_and_leaves_the_output_alone() {
 
 #[test]
 fn input_with_nothing_to_use_is_an_error() {
-    let cases = [("shapes -", HEADER), ("shapes - -", HEADER), ("shapes missing.csv", ""), ("shapes .", "")];
+    let cases = [
+        ("shapes -", HEADER),
+        ("shapes - -", HEADER),
+        ("shapes missing.csv", ""),
+        ("shapes .", ""),
+    ];
     for (arguments, text) in cases {
         let outcome = run(snugfit(arguments).write_stdin(text), 2);
         assert!(outcome.stdout.is_empty() && outcome.stderr.contains("error: "), "{outcome:?}");

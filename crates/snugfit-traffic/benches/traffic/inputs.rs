@@ -69,9 +69,8 @@ pub(crate) fn profile(requests: &[Request]) -> String {
 }
 
 pub(crate) fn benchmark(requests: &[Request]) -> String {
-    let array = |each: fn(&Request) -> String| {
-        requests.iter().map(each).collect::<Vec<_>>().join(", ")
-    };
+    let array =
+        |each: fn(&Request) -> String| requests.iter().map(each).collect::<Vec<_>>().join(", ");
     format!(
         "{{\"num_prompts\": {}, \"input_lens\": [{}], \"output_lens\": [{}], \
          \"start_times\": [{}], \"itls\": [{}], \"generated_texts\": [{}]}}",

@@ -114,7 +114,8 @@ pub(crate) fn simulate(
             now += cost(phase, shape);
         };
         let mut decode = Shape::new(0, 1, 0);
-        for (_, done) in running.iter_mut().filter(|(request, done)| *done >= request.prompt_tokens) {
+        for (_, done) in running.iter_mut().filter(|(request, done)| *done >= request.prompt_tokens)
+        {
             *done += 1;
             (decode.batch, decode.blocks) = (decode.batch + 1, decode.blocks + blocks(*done));
         }

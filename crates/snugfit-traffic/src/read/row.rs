@@ -131,7 +131,8 @@ impl BadCell {
         let text = String::from_utf8_lossy(clean(cells.get(self.index).unwrap_or_default()));
         // A column that was named by mistake may hold prompts, which must not be shown.
         let letters = text.chars().filter(|c| c.is_alphabetic()).count();
-        let is_numeric = letters == 0 || letters <= 3 && text.contains(|c: char| c.is_ascii_digit());
+        let is_numeric =
+            letters == 0 || letters <= 3 && text.contains(|c: char| c.is_ascii_digit());
         let value = match text.len() {
             0 => "the value".to_owned(),
             ..=40 if is_numeric => format!("{text:?}"),

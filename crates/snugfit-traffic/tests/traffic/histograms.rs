@@ -5,7 +5,8 @@ use snugfit_traffic::{Format, Simulator, Traffic, Workload, read_timings};
 
 use crate::support::{listed, read, refusal};
 
-const CSV: &str = "phase,batch,query,blocks,count\nprompt,1,200,3,4\ndecode,8,1,90,7\ntokens,1,33,0,2\n";
+const CSV: &str =
+    "phase,batch,query,blocks,count\nprompt,1,200,3,4\ndecode,8,1,90,7\ntokens,1,33,0,2\n";
 
 #[test]
 fn both_stored_forms_read_back() {
@@ -23,7 +24,8 @@ fn a_later_version_and_impossible_shapes_are_refused() {
     assert!(refusal(r#"{"version": 2, "shapes": []}"#).contains("format version 2"));
     assert!(refusal(CSV.replace("decode,8,1", "decode,8,2")).starts_with("line 3, column 3"));
     assert!(refusal(CSV.replace("prompt,1", "prompt,0")).starts_with("line 2, column 2"));
-    let json = r#"{"shapes": [{"phase": "decode", "batch": 0, "query": 1, "blocks": 1, "count": 1}]}"#;
+    let json =
+        r#"{"shapes": [{"phase": "decode", "batch": 0, "query": 1, "blocks": 1, "count": 1}]}"#;
     assert!(refusal(json).contains("is not a possible shape"));
 }
 

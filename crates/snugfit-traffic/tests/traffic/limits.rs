@@ -38,7 +38,9 @@ fn deep_nesting_does_not_overflow_the_stack() {
     let record = format!(r#"{{"input_len": 1, "output_len": 1, "other": {nested}}}"#);
     assert_eq!(read(record).traces[0].len(), 1);
     assert_eq!(read(format!(r#"{{"input_lens": [1], "itls": {nested}}}"#)).traces[0].len(), 1);
-    assert!(refusal(format!(r#"{{"input_len": {nested}, "output_len": 1}}"#)).contains("whole number"));
+    assert!(
+        refusal(format!(r#"{{"input_len": {nested}, "output_len": 1}}"#)).contains("whole number")
+    );
 }
 
 #[test]

@@ -10,7 +10,9 @@ const PASS: &str = "[fwd] ('decode', 8, 1, 320)";
 /// A whole start of one process, which then serves two steps and misses once.
 fn start(prefix: &str, batch: u32) -> Vec<String> {
     let lines = [
-        format!("Decode bucket config (min, step, max_warmup) bs:[1, 32, {batch}], blocks:[1, 8, 64]"),
+        format!(
+            "Decode bucket config (min, step, max_warmup) bs:[1, 32, {batch}], blocks:[1, 8, 64]"
+        ),
         "Generated 1 prompt buckets [bs, query, num_blocks]: [(1, 256, 0)]".to_owned(),
         format!("Generated 1 decode buckets [bs, query, num_blocks]: [({batch}, 1, 64)]"),
         format!("[fwd] ('decode', {batch}, 1, 64)"),
@@ -24,7 +26,8 @@ fn start(prefix: &str, batch: u32) -> Vec<String> {
 
 /// The lines of both, with the second `lag` lines behind.
 fn interleave(first: Vec<String>, second: Vec<String>, lag: usize) -> String {
-    let mut lines: Vec<_> = first.into_iter().zip(0..).chain(second.into_iter().zip(lag..)).collect();
+    let mut lines: Vec<_> =
+        first.into_iter().zip(0..).chain(second.into_iter().zip(lag..)).collect();
     lines.sort_by_key(|&(_, time)| time);
     lines.into_iter().map(|(line, _)| line).collect()
 }
@@ -57,14 +60,19 @@ fn two_messages_can_share_a_line() {
 #[test]
 fn warm_up_passes_are_left_out_and_every_line_is_accounted_for() {
     let input = read(start("", 4).concat() + "GET /health 200 OK\n");
-    assert_eq!(listed(&input.traffic.histogram()), ["decode (4, 1, 64) x1", "decode (4, 1, 65) x1"]);
+    assert_eq!(
+        listed(&input.traffic.histogram()),
+        ["decode (4, 1, 64) x1", "decode (4, 1, 65) x1"]
+    );
     assert_eq!(input.server.used, input.traffic.histogram());
     assert_eq!(skipped(&input), [(Skip::WarmUp, 1), (Skip::Unrelated, 1)]);
 }
 
 #[test]
 fn a_log_that_begins_late_is_split_at_the_end_of_warm_up() {
-    for end in ["Warmup finished in 3 secs, allocated -1 MiB of device memory", "Skipping warmup..."] {
+    for end in
+        ["Warmup finished in 3 secs, allocated -1 MiB of device memory", "Skipping warmup..."]
+    {
         let input = read(format!("{PASS}\n{PASS}\n{end}\n{PASS}\n"));
         assert_eq!((input.traffic.steps(), skipped(&input)), (1, vec![(Skip::WarmUp, 2)]));
         assert_eq!(input.server.skipped_warm_up, end.starts_with("Skipping"));

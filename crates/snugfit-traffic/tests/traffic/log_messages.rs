@@ -11,7 +11,10 @@ use crate::support::{events, listed, padded_step, read, skipped};
 #[test]
 fn a_prompt_pass_reports_batch_times_blocks() {
     let log = "[fwd] ('prompt', 2, 512, 16)\n[fwd] ('decode', 8, 1, 320)";
-    assert_eq!(events(log, 7), [padded_step(Prompt, [2, 512, 8]), padded_step(Decode, [8, 1, 320])]);
+    assert_eq!(
+        events(log, 7),
+        [padded_step(Prompt, [2, 512, 8]), padded_step(Decode, [8, 1, 320])]
+    );
     assert!(read(log).traffic.padded_only);
 }
 
@@ -161,7 +164,10 @@ fn the_cost_of_a_graph_is_known_even_if_warm_up_never_ends() {
                     Generated 1 decode buckets: [(1, 128)]\n\
                     Warmup finished in 10 secs, allocated 2.5 GiB of device memory\n";
     let server = read(finished).server;
-    assert_eq!((server.seconds_per_graph, server.bytes_per_graph), (Some(2.5), Some(671_088_640.0)));
+    assert_eq!(
+        (server.seconds_per_graph, server.bytes_per_graph),
+        (Some(2.5), Some(671_088_640.0))
+    );
 
     let bar = "Prompt warmup processing:   0%|   | 0/126 [00:00<?, ?item/s]\r\
                Prompt warmup processing:  48%|██ | 60/126 [14:00<15:24, 14.00s/item, 59/126]\r\
@@ -173,7 +179,10 @@ fn the_cost_of_a_graph_is_known_even_if_warm_up_never_ends() {
         assert_eq!(read(log).server.seconds_per_graph, Some(14.0), "{log}");
     }
     let elapsed = Some(Duration::from_secs(840));
-    assert_eq!(events(bar, 9)[1], Event::WarmingUp { phase: Prompt, done: 60, total: 126, elapsed });
+    assert_eq!(
+        events(bar, 9)[1],
+        Event::WarmingUp { phase: Prompt, done: 60, total: 126, elapsed }
+    );
 }
 
 const ITERATIONS: &str = "\

@@ -40,7 +40,9 @@ fn engines_add_up_and_repeated_scrapes_do_not() {
 
 #[test]
 fn a_partial_or_damaged_page_is_refused() {
-    assert!(refusal(VLLM.replace("generation_tokens", "other")).contains("no vllm:request_generation"));
+    assert!(
+        refusal(VLLM.replace("generation_tokens", "other")).contains("no vllm:request_generation")
+    );
     assert!(refusal("# TYPE up gauge\nup 1\n").contains("no vllm:request_prompt_tokens"));
     assert!(refusal(VLLM.replace("30000.0", "-1")).starts_with("line 10, column 36"));
 }

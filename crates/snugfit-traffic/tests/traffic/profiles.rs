@@ -9,7 +9,9 @@ use snugfit_traffic::{Event, EventParser, Format, Skip};
 use crate::support::{events, gzip, listed, read, skipped};
 
 fn span(name: &str, ts: u32, dur: u32) -> String {
-    format!(r#"{{"pid": 5, "ph": "X", "name": "{name}", "ts": {ts}.0, "dur": {dur}.0, "args": null}},"#)
+    format!(
+        r#"{{"pid": 5, "ph": "X", "name": "{name}", "ts": {ts}.0, "dur": {dur}.0, "args": null}},"#
+    )
 }
 
 fn counter(ts: u32, args: &str) -> String {
@@ -39,7 +41,8 @@ fn decode(ts: u32, [batch, used]: [u32; 2], [rows, blocks]: [u32; 2]) -> String 
 
 fn warm_up_passes() -> String {
     let constants = r#""const_cache_num_blocks": 6000, "const_block_size": 256, "prompt_seq_len""#;
-    let first = prompt(10, [1, 1024, 3072], [1, 1024, 12]).replace(r#""prompt_seq_len""#, constants);
+    let first =
+        prompt(10, [1, 1024, 3072], [1, 1024, 12]).replace(r#""prompt_seq_len""#, constants);
     format!("[{first}{}{}", prompt(20, [1, 512, 0], [1, 512, 0]), decode(30, [4, 64], [4, 64]))
 }
 
@@ -100,7 +103,10 @@ fn it_can_be_closed_reformatted_or_inside_a_pytorch_trace() {
     let closed = profile().trim_end_matches(',').to_owned() + "]";
     let value: serde_json::Value = serde_json::from_str(&closed).unwrap();
     let foreign = r#"{"ph": "X", "name": "aten::mm", "pid": "Spans", "ts": 1, "dur": 2, "args": {"a": [1]}},"#;
-    let full = format!(r#"{{"schemaVersion": 1, "traceEvents": [{foreign}{}, "traceName": "t"}}"#, &closed[1..]);
+    let full = format!(
+        r#"{{"schemaVersion": 1, "traceEvents": [{foreign}{}, "traceName": "t"}}"#,
+        &closed[1..]
+    );
     for text in [gzip(&closed), format!("{value:#}").into(), full.into()] {
         assert_eq!(listed(&read(text).traffic.histogram()), REAL);
     }
@@ -130,7 +136,10 @@ fn older_releases_have_padded_blocks_only_in_span_names() {
         ),
     ];
     let input = read(format!("[{}", old.concat()));
-    assert_eq!(listed(&input.traffic.histogram()), ["prompt (1, 700, 16) x1", "decode (5, 1, 300) x1"]);
+    assert_eq!(
+        listed(&input.traffic.histogram()),
+        ["prompt (1, 700, 16) x1", "decode (5, 1, 300) x1"]
+    );
     assert_eq!(listed(&input.server.used), ["prompt (1, 768, 16) x1", "decode (8, 1, 320) x1"]);
     assert!(input.traffic.padded_only);
 }

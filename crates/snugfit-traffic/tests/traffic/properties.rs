@@ -90,7 +90,10 @@ fn every_request_and_token_is_accounted_for() {
         });
         let (_, summary) = simulator(limits).count(trace, |_| {}).unwrap();
         let refused: u64 = summary.skipped.iter().map(|(_, count)| count).sum();
-        assert_eq!((served.len() as u64, summary.requests + refused), (summary.requests, trace.len()));
+        assert_eq!(
+            (served.len() as u64, summary.requests + refused),
+            (summary.requests, trace.len())
+        );
         assert_eq!(prompt_tokens + summary.cached_tokens, summary.prompt_tokens);
         for (index, request) in trace.requests().map(Result::unwrap).enumerate() {
             if served.contains(&index) && limits.num_speculative_tokens == 0 {

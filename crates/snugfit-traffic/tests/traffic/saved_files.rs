@@ -38,7 +38,8 @@ fn other_encodings_line_ends_and_separators_change_nothing() {
 #[test]
 fn rows_that_are_not_data_are_counted() {
     let header = CLEAN.lines().next().unwrap();
-    let input = read(format!("Traffic of March\n\n{CLEAN},,\n# a remark\n{header}\nTotal,1064,39\n"));
+    let input =
+        read(format!("Traffic of March\n\n{CLEAN},,\n# a remark\n{header}\nTotal,1064,39\n"));
     assert_eq!(rows(&input.traces[0]), EXPECTED);
     assert_eq!(skipped(&input), [(Skip::EmptyRow, 1), (Skip::NotData, 4)]);
 }
@@ -66,7 +67,8 @@ fn dates_can_be_spelled_in_many_ways() {
         ["\"March 24, 2026 09:00:01\"", "\"March 24, 2026 13:00:03\""],
     ];
     for [first, second] in spellings {
-        let text = CLEAN.replace("2026-03-24 09:00:01", first).replace("2026-03-24 13:00:03", second);
+        let text =
+            CLEAN.replace("2026-03-24 09:00:01", first).replace("2026-03-24 13:00:03", second);
         assert_eq!(rows(&read(text).traces[0]), EXPECTED, "{first}");
     }
 }

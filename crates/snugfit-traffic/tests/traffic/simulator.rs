@@ -36,7 +36,9 @@ fn request(millis: u64, prompt: u32, output: u32) -> Request {
 fn queue(requests: &[(u32, u32, &[u64])]) -> Trace {
     let mut builder = TraceBuilder::untimed().tokens_per_hash(NonZeroU32::new(20).unwrap());
     for &(prompt, output, hashes) in requests {
-        builder.push(Request { prefix_hashes: hashes.into(), ..request(0, prompt, output) }).unwrap();
+        builder
+            .push(Request { prefix_hashes: hashes.into(), ..request(0, prompt, output) })
+            .unwrap();
     }
     builder.build().unwrap()
 }
@@ -93,7 +95,8 @@ fn a_closed_loop_ignores_times_and_replaces_each_request_that_ends() {
 
 #[test]
 fn requests_that_the_server_would_refuse_are_counted() {
-    let trace = queue(&[(0, 1, &[]), (999, 2, &[]), (u32::MAX, u32::MAX, &[]), (600, 1, &[]), (5, 0, &[])]);
+    let trace =
+        queue(&[(0, 1, &[]), (999, 2, &[]), (u32::MAX, u32::MAX, &[]), (600, 1, &[]), (5, 0, &[])]);
     let (steps, summary) = steps(&server(Limits { num_blocks: 50, ..SMALL }), &trace);
     assert_eq!((steps.as_str(), summary.requests), ("p1x5x0", 1));
     let expected = [(Skip::TooLong, 2), (Skip::LargerThanCache, 1), (Skip::EmptyPrompt, 1)];
@@ -116,7 +119,8 @@ fn the_last_token_of_a_cached_prompt_is_computed_again() {
 
 #[test]
 fn the_least_recently_used_prefix_is_evicted() {
-    let trace = queue(&[1, 2, 1, 3, 1, 2].each_ref().map(|hash| (21, 1, std::slice::from_ref(hash))));
+    let trace =
+        queue(&[1, 2, 1, 3, 1, 2].each_ref().map(|hash| (21, 1, std::slice::from_ref(hash))));
     let limits = Limits { max_num_seqs: 1, num_blocks: 5, ..SMALL };
     assert_eq!(steps(&server(limits), &trace).0, "p1x21x0 p1x21x0 p1x1x2 p1x21x0 p1x1x2 p1x21x0");
 }

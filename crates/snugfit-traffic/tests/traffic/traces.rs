@@ -112,7 +112,11 @@ fn a_missing_or_doubtful_column_is_named() {
 #[test]
 fn a_bad_row_is_located_or_counted() {
     let cases = [
-        ("input_len,output_len\n5,1\n\n6,-2\n7,1\n", (4, 2), r#"(output_len): "-2" is not a whole"#),
+        (
+            "input_len,output_len\n5,1\n\n6,-2\n7,1\n",
+            (4, 2),
+            r#"(output_len): "-2" is not a whole"#,
+        ),
         ("input_len,output_len\r\n5,1\r\n6.5,2\r\n7,1", (3, 1), r#""6.5" is not a whole"#),
         ("input_len,output_len\n5,1\n4294967296,2\n7,1\n", (3, 1), "from 0 to 4294967295"),
         ("input_len,output_len\n5,1\n6\n7,1\n", (3, 2), "is missing"),

@@ -95,7 +95,10 @@ impl Diagnosis {
         Some(Self {
             logged,
             storm: causes.first()?.shapes.len() >= STORM_SHAPES,
-            stall_seconds: comparison::warm_up_seconds(shapes.iter().map(|&(_, shape)| shape), cost),
+            stall_seconds: comparison::warm_up_seconds(
+                shapes.iter().map(|&(_, shape)| shape),
+                cost,
+            ),
             causes,
         })
     }
@@ -111,8 +114,6 @@ impl Diagnosis {
     }
 }
 
-
-
 impl Cause {
     fn explain(self, top: u32) -> String {
         match self {
@@ -123,7 +124,9 @@ impl Cause {
                      counts once for each request, which can exceed the cache; add a larger bucket"
                 );
             }
-            Self::Hole => "no bucket held the step, so vllm-gaudi made one up; add buckets for them",
+            Self::Hole => {
+                "no bucket held the step, so vllm-gaudi made one up; add buckets for them"
+            }
             Self::WarmUpSkipped => {
                 "warm-up was skipped, so each bucket compiles on first use; unset VLLM_SKIP_WARMUP"
             }

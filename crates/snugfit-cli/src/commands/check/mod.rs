@@ -10,8 +10,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use serde::Serialize;
-use snugfit::bucketing::{Limits, Plan};
 use snugfit::bucketing::lint::Severity;
+use snugfit::bucketing::{Limits, Plan};
 
 use self::diagnosis::Diagnosis;
 use self::finding::Finding;
@@ -98,14 +98,19 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let outcome = Outcome {
         limits: *limits,
         limits_line: prose::limits(&resolved),
-        cost_model: cost.name().to_owned(), planned_cost_model,
+        cost_model: cost.name().to_owned(),
+        planned_cost_model,
         buckets: subject.plan.len(),
-        warm_up_seconds: comparison::warm_up_seconds(subject.plan.iter().map(|(_, bucket)| bucket), &cost),
+        warm_up_seconds: comparison::warm_up_seconds(
+            subject.plan.iter().map(|(_, bucket)| bucket),
+            &cost,
+        ),
         faults: findings.partition_point(|finding| finding.severity() == Severity::Fault),
         source: subject.name,
         findings,
         diagnosis,
-        traffic: usage, plan: subject.plan,
+        traffic: usage,
+        plan: subject.plan,
     };
     match args.format {
         Format::Text => output::print(outcome.to_string()),
@@ -118,8 +123,11 @@ impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let size = counted(self.buckets as u64, "bucket");
         let warm_up = output::seconds(self.warm_up_seconds);
-        let mut estimates = format!("times and overhead are from the cost model {:?}", self.cost_model);
-        if let Some(planned) = self.planned_cost_model.as_ref().filter(|&name| *name != self.cost_model) {
+        let mut estimates =
+            format!("times and overhead are from the cost model {:?}", self.cost_model);
+        if let Some(planned) =
+            self.planned_cost_model.as_ref().filter(|&name| *name != self.cost_model)
+        {
             estimates += &format!("; the file was planned under {planned:?}");
         }
         f.write_str(&prose::facts(&[

@@ -36,8 +36,12 @@ impl Subject {
         let variables_choose = settings.strategy != Settings::default().strategy
             || !settings.axes.is_empty()
             || !settings.enabled;
-        let subject = |name, plan: Plan, lint, file| {
-            Self { name, is_logged: server.plan.as_ref() == Some(&plan), plan, lint, file }
+        let subject = |name, plan: Plan, lint, file| Self {
+            name,
+            is_logged: server.plan.as_ref() == Some(&plan),
+            plan,
+            lint,
+            file,
         };
         Ok(match (file, &server.plan) {
             (Some((path, StoredPlan::Gaudi(file))), _) => {

@@ -98,8 +98,9 @@ impl Usage {
             overhead_percent: tells_overhead.then(|| score.overhead_percent()),
             missed_steps: score.missed_steps(),
             misses: misses.collect(),
-            unused_warm_up_seconds: (unused.as_ref())
-                .map(|unused| comparison::warm_up_seconds(unused.iter().map(|(_, bucket)| bucket), cost)),
+            unused_warm_up_seconds: (unused.as_ref()).map(|unused| {
+                comparison::warm_up_seconds(unused.iter().map(|(_, bucket)| bucket), cost)
+            }),
             unused,
             raised_sharing_factor: (widened != *limits && !additions.is_empty())
                 .then_some(widened.sharing_factor),
@@ -167,7 +168,9 @@ fn additions(
 impl fmt::Display for Usage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let steps = match self.steps {
-            0 => "the log names only the steps that went wrong; VLLM_DEBUG=fwd logs them all".into(),
+            0 => {
+                "the log names only the steps that went wrong; VLLM_DEBUG=fwd logs them all".into()
+            }
             steps => counted(steps, "step"),
         };
         let overhead = match self.overhead_percent {
@@ -191,11 +194,12 @@ impl fmt::Display for Usage {
         }
         for Addition { bucket, rescued_steps, overhead_percent, .. } in &self.additions {
             let effects = [
-                (*rescued_steps > 0).then(|| format!("holds {}", counted(*rescued_steps, "missed step"))),
+                (*rescued_steps > 0)
+                    .then(|| format!("holds {}", counted(*rescued_steps, "missed step"))),
                 overhead_percent.map(|overhead| format!("overhead is then {}", percent(overhead))),
             ];
             let effects: Vec<_> = effects.into_iter().flatten().collect();
-            
+
             writeln!(f, "{:<18} # {}", bucket.to_string(), effects.join("; "))?;
         }
         Ok(())

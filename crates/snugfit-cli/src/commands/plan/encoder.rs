@@ -49,7 +49,8 @@ pub(super) fn run(job: &Job) -> anyhow::Result<()> {
         rivals: [("powers of two".to_owned(), usual)].into_iter().chain(current).collect(),
         judge: Judge { steps: &held_out, limits, cost },
         judged_on: description,
-        traffic: &traffic, views: &report::ENCODER,
+        traffic: &traffic,
+        views: &report::ENCODER,
         limits: format!(
             "batches of {} (--max-num-seqs), length {} (--max-model-len)",
             limits.max_num_seqs, limits.max_model_len

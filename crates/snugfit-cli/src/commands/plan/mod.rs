@@ -214,8 +214,6 @@ struct Job {
 }
 
 impl Job {
-    
-
     /// Writes `--output`, and prints what `--format` asks for.
     ///
     /// `native` is the plan as its engine takes it, if that is not JSON.

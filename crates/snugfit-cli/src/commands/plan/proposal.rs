@@ -89,7 +89,12 @@ impl Proposal<'_> {
         job.deliver(&text(&table, &facts, &self.warnings, &self.paste), &json, native)
     }
 
-    fn report(&self, rows: &[Row], facts: &[(&str, String)], curve: &[Plan]) -> askama::Result<String> {
+    fn report(
+        &self,
+        rows: &[Row],
+        facts: &[(&str, String)],
+        curve: &[Plan],
+    ) -> askama::Result<String> {
         let point = |plan: &Plan| Some((plan.len(), self.judge.row(OURS, plan).overhead_percent?));
         let mut curve: Vec<_> = curve.iter().chain([&self.trial]).filter_map(point).collect();
         curve.sort_by_key(|&(buckets, _)| buckets);

@@ -108,7 +108,13 @@ pub(super) struct Replicas {
 }
 
 impl Replicas {
-    pub(super) fn apply(&mut self, from: Sender, header: &[u8], message: Message, visit: Visit<'_>) {
+    pub(super) fn apply(
+        &mut self,
+        from: Sender,
+        header: &[u8],
+        message: Message,
+        visit: Visit<'_>,
+    ) {
         if self.held > MAX_HELD_STEPS || self.tracked > MAX_TRACKED {
             self.release(visit);
         }
