@@ -23,10 +23,9 @@ fn assert_near_optimal(pairs: &[(f64, f64)]) {
     let excess: Vec<f64> = pairs.iter().map(|(found, best)| found / best - 1.0).collect();
     let optimal = excess.iter().filter(|excess| **excess < 1e-9).count();
     let worst = excess.iter().copied().fold(0.0, f64::max);
-    println!("{optimal} of {} optimal; the worst costs {:.2}% more", pairs.len(), 100.0 * worst);
     assert!(excess.iter().all(|&excess| excess > -1e-9), "a plan beats every allowed plan");
-    assert!(optimal * 100 >= pairs.len() * 95);
-    assert!(worst < 0.02);
+    assert!(optimal * 100 >= pairs.len() * 95, "only {optimal} of {} are optimal", pairs.len());
+    assert!(worst < 0.02, "the worst costs {:.2}% more", 100.0 * worst);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! The planner through its public API.
 
+#![allow(clippy::unwrap_used, reason = "a failed unwrap is a failed test")]
+
 mod advice;
 mod brute_force;
 mod budgets;

@@ -17,7 +17,7 @@ use crate::output::{self, count};
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "With --device pjrt")]
 pub(super) struct PjrtArgs {
-    /// The shared library of a PJRT plugin [default: $SNUGFIT_PJRT_PLUGIN]
+    /// The shared library of a PJRT plugin [default: the one that `SNUGFIT_PJRT_PLUGIN` names]
     #[arg(long, value_name = "FILE")]
     pjrt_plugin: Option<PathBuf>,
 
