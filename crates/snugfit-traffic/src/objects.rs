@@ -86,10 +86,9 @@ impl Objects {
         let mut values = serde_json::Deserializer::from_slice(text).into_iter();
         let (item, length) = match values.next()? {
             Ok(object) => (Item::Object(object), values.byte_offset()),
-            Err(error) if !error.is_eof() => {
+            Err(error) if !is_unfinished(text, &error) => {
                 // A record that was cut short is only found out on the line of the next one.
-                let own_lines = text.split_inclusive(|&byte| byte == b'\n').take(error.line() - 1);
-                let length = own_lines.map(<[u8]>::len).sum::<usize>();
+                let length = line_start(text, &error);
                 self.lost = length == 0;
                 let faulty = error.column().saturating_sub(1).clamp(1, text.len());
                 (Item::Malformed(error), if self.lost { faulty } else { length })
@@ -126,4 +125,16 @@ impl Objects {
     pub(crate) fn too_long(&mut self) -> ReadError {
         ReadError::RecordTooLong { line: self.position().0 }
     }
+}
+
+/// Whether more text could mend `error`.
+fn is_unfinished(text: &[u8], error: &serde_json::Error) -> bool {
+    // In a field that it skips, serde_json calls a number that stops after `1.` invalid.
+    let in_number = error.is_syntax() && text.last().is_some_and(|byte| b".eE+-".contains(byte));
+    error.is_eof() || in_number && line_start(text, error) + error.column() >= text.len()
+}
+
+/// Where the line that holds `error` starts.
+fn line_start(text: &[u8], error: &serde_json::Error) -> usize {
+    text.split_inclusive(|&byte| byte == b'\n').take(error.line() - 1).map(<[u8]>::len).sum()
 }

@@ -178,9 +178,10 @@ fn the_tpus_own_largest_size_is_counted_and_never_repeated() {
         run(700),
         "export MIN_TOKEN_BUCKET=1024\n--additional-config '{\"compilation_sizes\":[700]}'\n"
     );
+    // Not 64: a step just over it would cost 1024, so the one free size leaves some room.
     assert_eq!(
         run(1024),
-        "export MIN_TOKEN_BUCKET=1024\n--additional-config '{\"compilation_sizes\":[64]}'\n"
+        "export MIN_TOKEN_BUCKET=1024\n--additional-config '{\"compilation_sizes\":[80]}'\n"
     );
 }
 

@@ -67,8 +67,9 @@ impl Header {
         let mut spelling = Spelling::new(options, mark);
         let (head, text) = source.starting_at(self.end);
         let mut unexamined = Some(head);
-        // The final line feed makes every row end with one, which line numbers rely on.
-        let mut rows = reader(text.chain(&b"\n"[..]).take(0), self.separator);
+        // One more line feed makes every row end with one, which line numbers rely on. A row
+        // reaches the second only from inside a quote.
+        let mut rows = reader(text.chain(&b"\n"[..]).chain(&b"\n"[..]).take(0), self.separator);
         let mut cells = ByteRecord::new();
         let mut any_kept = false;
         loop {
@@ -85,8 +86,8 @@ impl Header {
                 let inside = memchr::memchr_iter(b'\n', cells.as_slice()).count() as u64;
                 (self.line + rows.position().line() - 1).saturating_sub(inside).max(first_unread)
             };
-            if rows.is_done() {
-                // Only an open quote keeps the final line feed from ending a row.
+            let (_, second_line_feed) = rows.get_ref().get_ref().get_ref();
+            if second_line_feed.is_empty() {
                 let problem = "a quote is never closed".to_owned();
                 return Err(ReadError::Syntax { line: line(), column: cells.len(), problem });
             }

@@ -119,7 +119,8 @@ fn what_is_no_input_says_what_it_is() {
     assert_eq!(refusal(" \n"), "the input is empty");
     assert!(refusal(b"PK\x03\x04\0\0\x08\0").contains("not text"));
     assert!(refusal("version https://git-lfs.github.com/spec/v1\n").contains("git lfs pull"));
-    assert!(refusal("input_len,output_len\n\"5,1\n6,1\n").contains("quote is never closed"));
+    let open_quote = refusal("input_len,output_len\n4,1\n\"5,1\n6,1\n");
+    assert!(open_quote.contains("line 3") && open_quote.contains("quote is never closed"));
     let compressed = gzip(CLEAN);
     let cut = snugfit_traffic::read(&compressed[..compressed.len() - 12], &ReadOptions::default());
     assert!(cut.is_err());

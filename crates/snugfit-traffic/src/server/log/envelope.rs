@@ -29,9 +29,11 @@ impl Sender {
             Some(number) => Scanner(number).number(),
             None => Scanner(second_part).number().filter(|_| name.starts_with(b"EngineCore")),
         };
+        // A name that only one process has at a time stands for it across restarts too.
+        let is_unique = name.starts_with(b"EngineCore") || name.iter().any(u8::is_ascii_digit);
         Self {
             replica: ReplicaId { container: 0, data_parallel: data_parallel.unwrap_or(0) },
-            rank: FixedState::default().hash_one((name, pid)),
+            rank: FixedState::default().hash_one((name, if is_unique { 0 } else { pid })),
         }
     }
 

@@ -31,6 +31,14 @@ enum Stage {
     Serving,
 }
 
+/// Who writes a message of start-up.
+#[derive(Debug, Clone, Copy)]
+enum Role {
+    FrontEnd,
+    Engine,
+    Worker,
+}
+
 #[derive(Debug, Default)]
 struct Process {
     stage: Stage,
@@ -140,18 +148,18 @@ impl Replicas {
             Message::Unified => return self.skipped.add(Skip::Unified, 1),
             Message::UserText | Message::Unrelated => return,
             Message::Arguments(limits) => {
-                self.starting(from, true, visit);
+                self.starting(from, Role::FrontEnd, visit);
                 self.setup.state(limits);
             }
             Message::Limits(limits) => {
-                self.starting(from, false, visit);
+                self.starting(from, Role::Engine, visit);
                 self.setup.state(limits);
             }
             Message::Blocks(blocks) => {
                 self.setup.state(LimitsBuilder { num_blocks: Some(blocks), ..Default::default() });
             }
             Message::Config(phase, config) => {
-                self.starting(from, false, visit);
+                self.starting(from, Role::Worker, visit);
                 self.setup.configure(phase, config);
             }
             Message::List { phase, buckets, axes } => self.list(from, phase, buckets, axes, visit),
@@ -195,11 +203,17 @@ impl Replicas {
 
     /// Notes a message of start-up. Coming too late for the start in hand, it opens a new one.
     /// Process ids cannot tell, since a restarted container gets the same ones.
-    fn starting(&mut self, from: Sender, front_end: bool, visit: Visit<'_>) {
+    fn starting(&mut self, from: Sender, role: Role, visit: Visit<'_>) {
         self.release(visit);
         let starts = self.with_replica(from.replica, |replica, _| {
-            let late = matches!(replica.process(from.rank).stage, Stage::Listed | Stage::Serving);
-            if replica.starts == 0 || replica.served || late || front_end && replica.listed {
+            let late = match (role, replica.process(from.rank).stage) {
+                (_, Stage::Listed | Stage::Serving) => true,
+                // With warm-up skipped, one rank can be done before another lists its buckets.
+                (Role::Worker, Stage::Starting) => false,
+                (Role::FrontEnd, _) => replica.served || replica.listed,
+                (Role::Engine | Role::Worker, _) => replica.served,
+            };
+            if replica.starts == 0 || late {
                 *replica = Replica { starts: replica.starts + 1, ..Replica::default() };
             }
             replica.process(from.rank).stage = Stage::Starting;
@@ -220,7 +234,7 @@ impl Replicas {
         axes: usize,
         visit: Visit<'_>,
     ) {
-        self.starting(from, false, visit);
+        self.starting(from, Role::Worker, visit);
         if phase == Phase::Decode {
             self.with_replica(from.replica, |replica, _| {
                 replica.listed = true;
@@ -298,9 +312,12 @@ impl Replicas {
             replica.served = true;
             let process = replica.process(from.rank);
             process.stage = Stage::Serving;
-            let cause = process.pending.iter().rposition(|&(missed_phase, shape, added)| {
-                missed_phase == phase && (added == Some(bucket) || bucket.holds(shape))
-            });
+            let latest = |caused: &dyn Fn(Shape, Option<Shape>) -> bool| {
+                let mut pending = process.pending.iter();
+                pending.rposition(|&(missed, shape, added)| missed == phase && caused(shape, added))
+            };
+            let cause = latest(&|_, added| added == Some(bucket))
+                .or_else(|| latest(&|shape, _| bucket.holds(shape)));
             let told = cause.map(|index| process.pending.remove(index)).is_some();
             if replica.is_news(from.rank, Repeated::NotWarmed(phase, bucket), skipped) {
                 // Decode blocks beyond the largest bucket are missed without a word.
