@@ -16,3 +16,7 @@ mod metrics {}
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/pjrt.md")]
 mod pjrt {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/settings.md")]
+mod settings {}

@@ -15,7 +15,7 @@ pub enum Budget {
     GraphMemory(u64),
     /// The fewest buckets with at most this overhead, in percent, on the given traffic.
     Overhead(f64),
-    /// The knee of the curve: stop where doubling the buckets would save less than two points of
+    /// The knee of the curve: stop where doubling the buckets would save about two points of
     /// expected overhead.
     #[default]
     Knee,

@@ -20,3 +20,5 @@ pub use grid::{Grid, GridPlanner};
 pub use ladder::LadderPlanner;
 pub use planner::{Addition, Alignment, Caveat, Planned, Planner};
 pub use score::{BucketUse, PaddedShape, Score, Tally};
+/// The shapes, limits, histograms and plans that this crate's functions take and return.
+pub use snugfit_bucketing as bucketing;

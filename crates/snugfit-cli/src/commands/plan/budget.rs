@@ -40,7 +40,7 @@ impl BudgetArgs {
 pub(super) fn describe(budget: Budget) -> String {
     match budget {
         Budget::Knee => format!(
-            "none given, so {budget}: twice the buckets would save under 1 point of overhead"
+            "none given, so {budget}: twice the buckets would save about 2 points of overhead"
         ),
         Budget::Overhead(_) => {
             format!("the fewest buckets with {budget} on what they are fitted to")
