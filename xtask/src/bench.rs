@@ -42,10 +42,10 @@ pub(crate) fn run(sh: &Shell, filter: Option<&String>) -> Result<()> {
     collect_criterion(sh, results.path(), &mut timings)?;
     match tools::python(sh) {
         Ok(python) => {
-            let numpy = cmd!(sh, "{python} xtask/numpy_baselines.py").read()?;
-            timings.extend(serde_json::from_str::<Vec<Timing>>(&numpy)?);
+            let baselines = cmd!(sh, "{python} xtask/baselines.py").read()?;
+            timings.extend(serde_json::from_str::<Vec<Timing>>(&baselines)?);
         }
-        Err(why) => tools::skip("the NumPy baselines", &why)?,
+        Err(why) => tools::skip("the NumPy and pandas baselines", &why)?,
     }
     println!("{}", table(&timings));
     Ok(())

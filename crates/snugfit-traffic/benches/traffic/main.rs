@@ -23,20 +23,20 @@ fn requests(count: usize) -> Vec<Request> {
 
 fn readers(criterion: &mut Criterion) {
     let readers: [Reader; 7] = [
-        ("read_csv_trace", inputs::csv_trace, "csv_serde", plain::csv_trace),
-        ("read_json_trace", inputs::json_trace, "serde_json", plain::json_trace),
-        ("read_histogram", inputs::histogram, "csv_serde", plain::histogram),
-        ("read_log", inputs::log, "lines_split", plain::log),
-        ("read_profile", inputs::profile, "serde_json_value", plain::profile),
-        ("read_benchmark", inputs::benchmark, "serde_json_value", plain::benchmark),
-        ("read_metrics_page", inputs::page, "lines_split", plain::page),
+        ("read a CSV trace", inputs::csv_trace, "csv with serde", plain::csv_trace),
+        ("read a JSON Lines trace", inputs::json_trace, "serde_json", plain::json_trace),
+        ("read a histogram", inputs::histogram, "csv with serde", plain::histogram),
+        ("read a log", inputs::log, "split lines", plain::log),
+        ("read a profile", inputs::profile, "serde_json values", plain::profile),
+        ("read a benchmark result", inputs::benchmark, "serde_json values", plain::benchmark),
+        ("read a metrics page", inputs::page, "split lines", plain::page),
     ];
     let (options, requests) = (ReadOptions::default(), requests(SIZES[1]));
     for (name, write, baseline, read_plainly) in readers {
         let mut group = criterion.benchmark_group(name);
         group.sample_size(10);
         for size in SIZES {
-            let (text, input) = (write(&requests[..size]), format!("{size}_rows"));
+            let (text, input) = (write(&requests[..size]), format!("{size} rows"));
             group.throughput(Throughput::Bytes(text.len() as u64));
             group.bench_function(BenchmarkId::new("snugfit", &input), |bencher| {
                 bencher.iter(|| read(black_box(text.as_bytes()), &options).unwrap());
@@ -57,12 +57,12 @@ fn simulator(criterion: &mut Criterion) {
         // The baseline has no prefix cache, so neither side is given prefixes.
         let unshared = |request| Request { prefix_hashes: Vec::new(), ..request };
         let requests: Vec<_> = requests(size).into_iter().map(unshared).collect();
-        let (trace, input) = (Trace::new(requests.clone()).unwrap(), format!("{size}_requests"));
+        let (trace, input) = (Trace::new(requests.clone()).unwrap(), format!("{size} requests"));
         group.throughput(Throughput::Elements(size as u64));
         group.bench_function(BenchmarkId::new("snugfit", &input), |bencher| {
             bencher.iter(|| Simulator::new(&limits, cost).count(&trace, |_| {}).unwrap());
         });
-        group.bench_function(BenchmarkId::new("step_by_step", &input), |bencher| {
+        group.bench_function(BenchmarkId::new("step by step", &input), |bencher| {
             bencher.iter(|| plain::simulate(&requests, &limits, cost));
         });
     }

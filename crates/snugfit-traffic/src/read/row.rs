@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::value::RawValue;
 
-use super::columns::Names;
+use super::columns::{Names, plain};
 use super::dates::Dates;
 use super::numbers::Numbers;
 use crate::{DecimalMark, Fault, ReadError, ReadOptions, Skipped, TimeUnit};
@@ -133,9 +133,10 @@ impl BadCell {
         let letters = text.chars().filter(|c| c.is_alphabetic()).count();
         let is_numeric =
             letters == 0 || letters <= 3 && text.contains(|c: char| c.is_ascii_digit());
+        let is_gap = ["nan", "na", "null", "none", "inf", "infinity"].contains(&&*plain(&text));
         let value = match text.len() {
             0 => "the value".to_owned(),
-            ..=40 if is_numeric => format!("{text:?}"),
+            ..=40 if is_numeric || is_gap => format!("{text:?}"),
             length => format!("a text of {length} bytes"),
         };
         let name = names.written(self.index).to_owned();

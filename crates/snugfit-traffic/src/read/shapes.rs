@@ -25,11 +25,16 @@ struct ShapeColumns {
 
 impl ShapeColumns {
     fn new(names: &Names) -> Result<Self, ReadError> {
+        // An encoder's table has neither. Blocks mean nothing without their phase.
+        let blocks = names.find(Column::Blocks, None)?;
+        if blocks.is_some() {
+            names.require(Column::Phase, None)?;
+        }
         Ok(Self {
             phase: names.find(Column::Phase, None)?,
             batch: names.require(Column::Batch, None)?,
             query: names.require(Column::Query, None)?,
-            blocks: names.find(Column::Blocks, None)?,
+            blocks,
         })
     }
 

@@ -57,4 +57,6 @@ fn timings_need_only_batch_query_and_seconds() {
     assert_eq!(timings, [(Phase::Prompt, Shape::new(2, 128, 0), 0.25)]);
     let error = read_timings("batch,query\n1,2\n".as_bytes()).unwrap_err();
     assert_eq!(error.to_string(), "found no column for the seconds");
+    let error = read_timings("batch,query,blocks,seconds\n8,1,64,2\n".as_bytes()).unwrap_err();
+    assert_eq!(error.to_string(), "found no column for the phase");
 }

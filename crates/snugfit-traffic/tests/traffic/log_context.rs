@@ -53,6 +53,11 @@ fn a_message_is_found_in_any_envelope() {
 }
 
 #[test]
+fn a_log_copied_from_a_web_page_can_have_no_break_spaces() {
+    assert_eq!(events(PASS.replace(' ', "\u{a0}"), 1), [padded_step(Decode, [8, 1, 320])]);
+}
+
+#[test]
 fn two_messages_can_share_a_line() {
     assert_eq!(read(format!("{PASS}WARNING {PASS}")).traffic.steps(), 2);
 }

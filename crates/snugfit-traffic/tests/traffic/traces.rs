@@ -146,6 +146,13 @@ fn a_record_cut_off_by_the_end_is_counted() {
 }
 
 #[test]
+fn a_word_that_stands_for_a_missing_number_is_shown() {
+    for gap in ["NaN", "N/A", "null"] {
+        assert!(refusal(format!("input_len,output_len\n5,1\n{gap},1\n")).contains(gap));
+    }
+}
+
+#[test]
 fn no_message_repeats_a_prompt() {
     let texts = [
         "text,output_len\nmy secret plan,1\n",

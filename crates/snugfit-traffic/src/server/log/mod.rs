@@ -84,11 +84,7 @@ impl Finder {
             }
             None => (line, Sender::default()),
         };
-        let found = if memchr::memchr(0x1b, line).is_some() {
-            self.find(number, &anstream::adapter::strip_bytes(line).into_vec(), sender, visit)
-        } else {
-            self.find(number, line, sender, visit)
-        };
+        let found = self.find(number, &undecorated(line), sender, visit);
         self.replicas.skipped.add(Skip::Unrelated, (!found).into());
         found
     }
@@ -116,4 +112,14 @@ impl Finder {
         }
         found
     }
+}
+
+/// Without colours, and without the no-break spaces of text copied from a web page.
+fn undecorated(line: &[u8]) -> Cow<'_, [u8]> {
+    // An escape, or the first byte of a no-break space.
+    if memchr::memchr2(0x1b, 0xc2, line).is_none() {
+        return line.into();
+    }
+    let plain = anstream::adapter::strip_bytes(line).into_vec();
+    String::from_utf8_lossy(&plain).replace('\u{a0}', " ").into_bytes().into()
 }

@@ -1,9 +1,10 @@
-"""Times NumPy on the work of the Rust benchmarks, and prints the medians as JSON.
+"""Times NumPy and pandas on the work of the Rust benchmarks, and prints the medians as JSON.
 
 NumPy is given arrays, never Python lists of numbers. Operations, inputs and their
-distributions are those of `crates/snugfit-padding/benches` and `crates/snugfit-device/benches`.
+distributions are those of the padding, device and traffic crates' benchmarks.
 """
 
+import io
 import itertools
 import json
 import statistics
@@ -12,6 +13,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -124,6 +126,21 @@ def row_update(count: int, height: int, width: int) -> Iterator[Case]:
     yield "update rows and wait", f"{count} of {height}x{width}", [update]
 
 
+def csv_trace(count: int) -> Iterator[Case]:
+    arrivals = pd.to_datetime(1.7e9 + random.exponential(0.2, count).cumsum(), unit="s")
+    columns = {
+        "TIMESTAMP": arrivals.strftime("%Y-%m-%d %H:%M:%S.%f+00:00"),
+        "ContextTokens": random.lognormal(7, 1, count).astype(int),
+        "GeneratedTokens": random.lognormal(5, 1, count).astype(int),
+    }
+    text = pd.DataFrame(columns).to_csv(index=False).encode()
+
+    def read(form: str | None) -> object:
+        return pd.read_csv(io.BytesIO(text), parse_dates=["TIMESTAMP"], date_format=form)
+
+    yield "read a CSV trace", f"{count} rows", [lambda: read(None), lambda: read("ISO8601")]
+
+
 def nanoseconds(run: Run) -> float:
     timer = timeit.Timer(run)
     calls = max(VARIANTS, timer.autorange()[0] // 4)
@@ -131,7 +148,7 @@ def nanoseconds(run: Run) -> float:
 
 
 def main() -> None:
-    cases = itertools.chain(
+    numpy = itertools.chain(
         rows(8, 128),
         rows(64, 2048),
         rows(256, 8192),
@@ -143,13 +160,15 @@ def main() -> None:
         row_update(64, 256, 1024),
         row_update(1024, 4096, 1024),
     )
+    pandas = itertools.chain(csv_trace(1000), csv_trace(100_000))
     timings = [
         {
             "operation": operation,
-            "contender": "NumPy",
+            "contender": contender,
             "input": size,
             "nanoseconds": min(map(nanoseconds, ways)),
         }
+        for contender, cases in [("NumPy", numpy), ("pandas", pandas)]
         for operation, size, ways in cases
     ]
     print(json.dumps(timings))
