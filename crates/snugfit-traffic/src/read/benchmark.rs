@@ -53,6 +53,8 @@ impl<'a> Benchmarks<'a> {
 }
 
 impl Members for Benchmarks<'_> {
+    const ARRAYS: &'static [&'static str] = &["input_lens", "output_lens", "errors", "start_times"];
+
     fn value(&mut self, key: &str, json: &str) -> Result<(), Refusal> {
         let text = clean(json.as_bytes());
         let numbers = || Numbers { mark: Some(DecimalMark::Point) };

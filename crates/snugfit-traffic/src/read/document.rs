@@ -13,6 +13,9 @@ use crate::{Fault, MAX_RECORD_BYTES, ReadError};
 
 /// Takes in the members of the objects.
 pub(super) trait Members {
+    /// The keys whose arrays are of interest. Others are passed over without a copy.
+    const ARRAYS: &[&str];
+
     /// Takes the value of `key` or, if that is an array, each of its elements.
     fn value(&mut self, key: &str, json: &str) -> Result<(), Refusal>;
 
@@ -170,8 +173,14 @@ impl<'de, M: Members> Visitor<'de> for Value<'_, '_, M> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut elements: A) -> Result<(), A::Error> {
-        while let Some(element) = elements.next_element::<Box<RawValue>>()? {
-            self.0.give(element.get())?;
+        if M::ARRAYS.contains(&&*self.0.key) {
+            while let Some(element) = elements.next_element::<Box<RawValue>>()? {
+                self.0.give(element.get())?;
+            }
+        } else {
+            while elements.next_element::<IgnoredAny>()?.is_some() {
+                self.0.allowance.set(MAX_RECORD_BYTES);
+            }
         }
         Ok(())
     }

@@ -78,7 +78,8 @@ pub fn read(input: impl Read, options: &ReadOptions) -> Result<Input, ReadError>
 }
 
 /// Reads a table of measured times with the columns `phase,batch,query,blocks,seconds`, as
-/// tolerantly as [`read`] does. Without `phase` every row is a prompt; without `blocks` they are 0.
+/// tolerantly as [`read`] does. Without `blocks` they are 0, and without `phase` as well every row
+/// is a prompt.
 ///
 /// # Errors
 ///

@@ -30,6 +30,7 @@ impl Numbers {
         digits(text).map_or_else(|| self.read(text, |_| true), |value| Ok(Some(value as f64)))
     }
 
+    #[inline(never)]
     fn read(&mut self, text: &[u8], fits: impl Fn(f64) -> bool) -> Result<Option<f64>, Fault> {
         let Ok(text) = str::from_utf8(text) else { return Ok(None) };
         let with = |mark| parse(text, mark).filter(|&v| v >= 0.0 && v.is_finite() && fits(v));

@@ -82,14 +82,10 @@ impl<'a, C: Cells> Row<'a, C> {
     ) -> Result<Duration, BadCell> {
         let text = self.text(index)?;
         let Spelling { numbers, dates } = self.spelling;
-        let micros = if text.contains(&b':') || text.get(8) == Some(&b'T') {
-            Dates::iso(text).map_or_else(|| dates.spelled(text), Ok)
-        } else {
-            numbers.real(text).and_then(|value| {
-                let value = value.ok_or(Fault::NotTime)?;
-                Ok((value * unit.ok_or(Fault::UnknownTimeUnit)?.micros()).round() as u64)
-            })
-        };
+        let micros = dates.read(text).unwrap_or_else(|| {
+            let value = numbers.real(text)?.ok_or(Fault::NotTime)?;
+            Ok((value * unit.ok_or(Fault::UnknownTimeUnit)?.micros()).round() as u64)
+        });
         micros.map(Duration::from_micros).map_err(|fault| BadCell { index, fault })
     }
 

@@ -21,6 +21,8 @@ impl Stored {
 }
 
 impl Members for Stored {
+    const ARRAYS: &[&str] = &["shapes"];
+
     fn value(&mut self, key: &str, json: &str) -> Result<(), Refusal> {
         let count = || json.parse::<u64>().map_err(|_| Fault::NotCount { min: 0, max: u64::MAX });
         match key {

@@ -16,9 +16,12 @@ const MAX_SERIES_BYTES: usize = 64 << 20;
 
 /// Whether some line is a sample of either engine, or declares a metric.
 pub(super) fn is_page(head: &[u8]) -> bool {
-    head.split(|&byte| byte == b'\n')
-        .map(<[u8]>::trim_ascii_start)
-        .any(|line| line.starts_with(b"# TYPE ") || is_wanted(line) && Sample::parse(line).is_ok())
+    let is_sign = |line: &[u8]| {
+        line.starts_with(b"# TYPE ") || is_wanted(line) && Sample::parse(line).is_ok()
+    };
+    // Every table and log passes through here, and a search is far quicker than splitting lines.
+    ["# TYPE ", "vllm:", "snugfit_"].iter().any(|word| Scanner(head).after(word).is_some())
+        && head.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii_start).any(is_sign)
 }
 
 fn is_wanted(line: &[u8]) -> bool {

@@ -8,7 +8,7 @@ mod setup;
 
 use std::borrow::Cow;
 
-use aho_corasick::{AhoCorasick, MatchKind};
+use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use serde::Deserialize;
 
 use self::envelope::Sender;
@@ -32,6 +32,8 @@ impl Log {
     pub(super) fn new() -> Self {
         let openings = AhoCorasick::builder()
             .match_kind(MatchKind::LeftmostLongest)
+            // Quicker to build than a DFA, and the search is done by the prefilter either way.
+            .kind(Some(AhoCorasickKind::ContiguousNFA))
             .build(GRAMMAR.iter().map(|(opening, _)| opening))
             .expect("the patterns are few and constant");
         let finder = Finder { openings, replicas: Replicas::default() };
