@@ -86,7 +86,7 @@ impl Objects {
         let mut values = serde_json::Deserializer::from_slice(text).into_iter();
         let (item, length) = match values.next()? {
             Ok(object) => (Item::Object(object), values.byte_offset()),
-            Err(error) if !is_unfinished(text, &error) => {
+            Err(error) if !is_unfinished(text, &error, ended) => {
                 // A record that was cut short is only found out on the line of the next one.
                 let length = line_start(text, &error);
                 self.lost = length == 0;
@@ -127,11 +127,13 @@ impl Objects {
     }
 }
 
-/// Whether more text could mend `error`.
-fn is_unfinished(text: &[u8], error: &serde_json::Error) -> bool {
+/// Whether more text could mend `error` or, if more is to come, move it.
+fn is_unfinished(text: &[u8], error: &serde_json::Error, ended: bool) -> bool {
     // In a field that it skips, serde_json calls a number that stops after `1.` invalid.
     let in_number = error.is_syntax() && text.last().is_some_and(|byte| b".eE+-".contains(byte));
-    error.is_eof() || in_number && line_start(text, error) + error.column() >= text.len()
+    // It also places a wrong field's error after all the white space that follows.
+    let may_change = in_number || !ended;
+    error.is_eof() || may_change && line_start(text, error) + error.column() >= text.len()
 }
 
 /// Where the line that holds `error` starts.

@@ -33,7 +33,7 @@ impl Header {
     /// Takes in a comment line, if it belongs to a header.
     pub(super) fn read_comment(&mut self, comment: &str) -> Result<(), Fault> {
         if let Some(name) = comment.strip_prefix(COST_MODEL) {
-            self.cost_model = Some(printable(name.trim()));
+            self.cost_model = Some(printable(name));
         } else if let Some(limits) = comment.strip_prefix(LIMITS) {
             for pair in limits.split_whitespace() {
                 let offset = pair.as_ptr().addr() - comment.as_ptr().addr();
@@ -54,7 +54,7 @@ impl fmt::Display for Header {
             writeln!(f, "{LIMITS} {}", line.join(" "))?;
         }
         match &self.cost_model {
-            Some(name) => writeln!(f, "{COST_MODEL} {}", printable(name).trim()),
+            Some(name) => writeln!(f, "{COST_MODEL} {}", printable(name)),
             None => Ok(()),
         }
     }
@@ -63,4 +63,6 @@ impl fmt::Display for Header {
 /// Keeps a name on its line, by any reader's idea of a line.
 fn printable(name: &str) -> String {
     name.replace(|letter: char| letter.is_control() || letter.is_whitespace(), " ")
+        .trim()
+        .to_owned()
 }

@@ -167,6 +167,9 @@ fn a_cost_models_name_stays_inside_its_comment() {
     let file = parse(&text);
     assert!(file.plan().is_empty());
     assert_eq!(file.header().limits.block_size, None);
+
+    let file = parse("# snugfit cost model: \x01 mine\x0e\0\n");
+    assert_eq!(file.header().cost_model.as_deref(), Some("mine"));
 }
 
 #[test]

@@ -157,6 +157,23 @@ fn the_size_of_the_pieces_makes_no_difference() {
 }
 
 #[test]
+fn a_damaged_record_is_counted_alike_wherever_a_piece_ends() {
+    for damaged in ["{\"ts\": 1, \"ts\"  \n\n: 2},", "{\"ts\": \"soon\"  \n\n more},"] {
+        let text = profile() + damaged;
+        let skipped = |cut| {
+            let mut parser = EventParser::profile();
+            for piece in <[_; 2]>::from(text.as_bytes().split_at(cut)) {
+                parser.push(piece, drop).unwrap();
+            }
+            parser.finish(drop);
+            parser.skipped()
+        };
+        assert_eq!(skipped(0).count(Skip::Malformed), 1);
+        (profile().len()..text.len()).for_each(|cut| assert_eq!(skipped(cut), skipped(0), "{cut}"));
+    }
+}
+
+#[test]
 fn a_follower_holds_passes_back_until_they_look_like_traffic() {
     let mut parser = EventParser::new();
     let mut steps_after = |text: String| {
