@@ -126,7 +126,10 @@ fn verdict(ours: f64, baselines: &[&Timing]) -> &'static str {
         let kind = baselines.iter().filter(|other| other.is_floor() == floor);
         kind.map(|other| other.nanoseconds).reduce(f64::min)
     };
-    match (best(true), best(false)) {
+    // A floor that a peer gets under is none.
+    let peer = best(false);
+    let floor = best(true).map(|floor| peer.map_or(floor, |peer| floor.min(peer)));
+    match (floor, peer) {
         (None, None) => "",
         (Some(floor), _) if ours <= floor * FLOOR_AIM => "met",
         (_, Some(peer)) if ours * PEER_AIM <= peer => "met",
@@ -155,5 +158,6 @@ fn the_aim_is_judged_against_the_best_baseline_of_each_kind() {
     assert_eq!(verdict(15.0, &[&floor]), "met");
     assert_eq!(verdict(20.0, &[&floor, &quick, &slow]), "met");
     assert_eq!(verdict(21.0, &[&floor, &quick, &slow]), "missed");
+    assert_eq!(verdict(15.0, &[&floor, &timing("c", 3.0)]), "missed");
     assert_eq!(verdict(21.0, &[]), "");
 }

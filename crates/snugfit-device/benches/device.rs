@@ -15,15 +15,18 @@ fn staged(device: &Device<Host>, dims: &[usize]) -> Result<(Buffer<Host>, Stagin
     Ok((device.upload(&mut staging)?, staging))
 }
 
-/// Written once, so that no page is touched for the first time under the clock.
-fn plain(dims: [usize; 2]) -> (Vec<i32>, Vec<i32>) {
-    (vec![1; dims[0] * dims[1]], vec![2; dims[0] * dims[1]])
+/// A source and a target, written once so that no page is first touched under the clock. Two
+/// allocations could lie at a distance that slows the copy, and so raise the floor.
+fn plain(dims: [usize; 2]) -> (&'static [i32], &'static mut [i32]) {
+    let elements = dims[0] * dims[1];
+    let (from, to) = vec![1; 2 * elements].leak().split_at_mut(elements);
+    (from, to)
 }
 
 fn whole_arrays(c: &mut Criterion, device: &Device<Host>) -> Result<(), Error> {
     for (size, dims) in ARRAYS {
         let (mut buffer, mut staging) = staged(device, &dims)?;
-        let (from, mut to) = plain(dims);
+        let (from, to) = plain(dims);
 
         let mut group = c.benchmark_group("upload and wait");
         group.bench_function(BenchmarkId::new("snugfit", size), |b| {
@@ -33,16 +36,18 @@ fn whole_arrays(c: &mut Criterion, device: &Device<Host>) -> Result<(), Error> {
             });
         });
         group.bench_function(BenchmarkId::new("floor: copy", size), |b| {
-            b.iter(|| black_box(&mut to).copy_from_slice(black_box(&from)));
+            b.iter(|| black_box(&mut *to).copy_from_slice(black_box(from)));
         });
         group.finish();
 
         let mut group = c.benchmark_group("download");
         group.bench_function(BenchmarkId::new("snugfit", size), |b| {
-            b.iter(|| device.download_into(&buffer, black_box(&mut to)).expect("a valid download"));
+            b.iter(|| {
+                device.download_into(&buffer, black_box(&mut *to)).expect("a valid download")
+            });
         });
         group.bench_function(BenchmarkId::new("floor: copy", size), |b| {
-            b.iter(|| black_box(&mut to).copy_from_slice(black_box(&from)));
+            b.iter(|| black_box(&mut *to).copy_from_slice(black_box(from)));
         });
     }
     Ok(())
@@ -56,7 +61,7 @@ fn row_updates(c: &mut Criterion, device: &Device<Host>) -> Result<(), Error> {
         fastrand::Rng::with_seed(1).shuffle(&mut rows);
         rows.truncate(count);
         let (mut buffer, mut staging) = staged(device, &dims)?;
-        let (from, mut to) = plain(dims);
+        let (from, to) = plain(dims);
 
         group.bench_function(BenchmarkId::new("snugfit", &size), |b| {
             b.iter(|| {
@@ -66,7 +71,7 @@ fn row_updates(c: &mut Criterion, device: &Device<Host>) -> Result<(), Error> {
         });
         group.bench_function(BenchmarkId::new("floor: copy each row", &size), |b| {
             b.iter(|| {
-                let (to, width) = black_box((&mut to, dims[1]));
+                let (to, width) = black_box((&mut *to, dims[1]));
                 for row in &rows {
                     let range = row * width..(row + 1) * width;
                     to[range.clone()].copy_from_slice(&from[range]);

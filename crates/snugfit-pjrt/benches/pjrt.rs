@@ -25,11 +25,13 @@ fn doubling(dims: [usize; 2]) -> String {
 }
 
 fn copies(c: &mut Criterion, device: &Device<Pjrt>, dims: [usize; 2]) {
-    let values = vec![1_i32; dims[0] * dims[1]];
-    let mut out = values.clone();
-    let mut buffer = device.upload_slice(&dims, &values).unwrap();
+    // Two allocations could lie at a distance that slows the copy, and so raise the floor.
+    let mut both = vec![1_i32; 2 * dims[0] * dims[1]];
+    let (values, out) = both.split_at_mut(dims[0] * dims[1]);
+    let values = &*values;
+    let mut buffer = device.upload_slice(&dims, values).unwrap();
     let mut staging = device.staging(buffer.spec().bytes()).unwrap();
-    staging.write(&dims).unwrap().copy_from_slice(&values);
+    staging.write(&dims).unwrap().copy_from_slice(values);
     let id = |name| BenchmarkId::new(name, label(dims));
 
     let mut group = c.benchmark_group("pjrt upload");
@@ -40,16 +42,14 @@ fn copies(c: &mut Criterion, device: &Device<Pjrt>, dims: [usize; 2]) {
         });
     });
     group.bench_function(id("floor: copy"), |b| {
-        b.iter(|| black_box(&mut out).copy_from_slice(&values))
+        b.iter(|| black_box(&mut *out).copy_from_slice(values))
     });
     group.finish();
 
     let mut group = c.benchmark_group("pjrt download");
-    group.bench_function(id("snugfit"), |b| {
-        b.iter(|| device.download_into(&buffer, &mut out).unwrap())
-    });
+    group.bench_function(id("snugfit"), |b| b.iter(|| device.download_into(&buffer, out).unwrap()));
     group.bench_function(id("floor: copy"), |b| {
-        b.iter(|| black_box(&mut out).copy_from_slice(&values))
+        b.iter(|| black_box(&mut *out).copy_from_slice(values))
     });
     group.finish();
 
@@ -59,7 +59,7 @@ fn copies(c: &mut Criterion, device: &Device<Pjrt>, dims: [usize; 2]) {
         b.iter(|| (executable.execute([&buffer]).unwrap(), device.synchronize().unwrap()));
     });
     group.bench_function(id("floor: the same loop in Rust"), |b| {
-        b.iter(|| black_box(&mut out).iter_mut().zip(&values).for_each(|(y, x)| *y = x + x));
+        b.iter(|| black_box(&mut *out).iter_mut().zip(values).for_each(|(y, x)| *y = x + x));
     });
 }
 

@@ -8,14 +8,12 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use parking_lot::RwLock;
 
 use super::queue::{Queue, Ticket};
+use super::words::Words;
 use crate::backend::{Pinned, row_ranges};
 use crate::{Element, Error, MemoryStats};
 
-/// Memory is held as `u64`, which is aligned for every element type.
-pub(super) type Words = Box<[u64]>;
-
 fn zeroed(bytes: usize) -> Result<Words, Error> {
-    bytemuck::try_zeroed_slice_box(bytes.div_ceil(8)).map_err(|()| out_of_memory(bytes))
+    Words::zeroed(bytes).ok_or_else(|| out_of_memory(bytes))
 }
 
 fn out_of_memory(bytes: usize) -> Error {
@@ -145,7 +143,7 @@ impl Pinned for HostPinned {
     fn bytes_mut(&mut self) -> Result<&mut [u8], Error> {
         self.queue.wait(self.last_copy);
         // Finished copies have given up their shares, so this never clones.
-        Ok(cast_slice_mut(Arc::<Words>::make_mut(&mut self.words)))
+        Ok(cast_slice_mut(&mut **Arc::make_mut(&mut self.words)))
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod memory;
 mod queue;
+mod words;
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
