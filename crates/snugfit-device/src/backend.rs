@@ -7,6 +7,7 @@
 use std::fmt::Debug;
 use std::ops::Range;
 
+pub use crate::words::Words;
 use crate::{ArraySpec, Error};
 
 /// One accelerator. Arrays and staging areas of zero bytes are legal everywhere.

@@ -12,6 +12,7 @@ mod error;
 mod host;
 pub mod settings;
 mod staging;
+mod words;
 
 pub use half::{bf16, f16};
 

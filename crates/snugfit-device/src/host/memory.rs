@@ -8,17 +8,9 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use parking_lot::RwLock;
 
 use super::queue::{Queue, Ticket};
-use super::words::Words;
-use crate::backend::{Pinned, row_ranges};
+use crate::backend::{Pinned, Words, row_ranges};
+use crate::words::out_of_memory;
 use crate::{Element, Error, MemoryStats};
-
-fn zeroed(bytes: usize) -> Result<Words, Error> {
-    Words::zeroed(bytes).ok_or_else(|| out_of_memory(bytes))
-}
-
-fn out_of_memory(bytes: usize) -> Error {
-    Error::OutOfMemory { device: "host".to_owned(), bytes }
-}
 
 /// What a copy moves. The row list is borrowed until the copy has to be queued.
 pub(super) enum Part<Rows> {
@@ -97,7 +89,7 @@ pub struct HostMemory {
 impl HostMemory {
     pub(super) fn new(bytes: usize, usage: &Arc<Usage>) -> Result<Self, Error> {
         // Fresh pages cost nothing until they are written, so the limit can be checked second.
-        let array = Array { words: zeroed(bytes)?, intact: true };
+        let array = Array { words: Words::zeroed(bytes)?, intact: true };
         usage.reserve(bytes as u64).ok_or_else(|| out_of_memory(bytes))?;
         Ok(Self {
             array: Arc::new(RwLock::new(array)),
@@ -129,7 +121,7 @@ pub struct HostPinned {
 
 impl HostPinned {
     pub(super) fn new(bytes: usize, queue: &Arc<Queue>) -> Result<Self, Error> {
-        let words = Arc::new(zeroed(bytes)?);
+        let words = Arc::new(Words::zeroed(bytes)?);
         Ok(Self { words, last_copy: Ticket::NONE, queue: Arc::clone(queue) })
     }
 }

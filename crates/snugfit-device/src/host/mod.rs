@@ -2,7 +2,6 @@
 
 mod memory;
 mod queue;
-mod words;
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
 
 use super::memory::{Array, Part};
-use super::words::Words;
+use crate::backend::Words;
 
 /// A thread that finds this many copies waiting does the oldest itself before adding its own.
 const CAPACITY: usize = 1024;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use snugfit_device::backend::Pinned;
+use snugfit_device::backend::{Pinned, Words};
 use snugfit_device::{ArraySpec, Error};
 
 use super::client::Client;
@@ -12,15 +12,13 @@ use super::memory::{Hold, Memory};
 
 /// The memory of a staging area. It is ordinary memory: a plugin for a card pins its own.
 pub struct HostMemory {
-    words: Vec<u64>,
+    words: Words,
     uploads: Vec<Arc<Event>>,
 }
 
 impl HostMemory {
     pub(crate) fn zeroed(bytes: usize) -> Result<Self, Error> {
-        let words = bytemuck::try_zeroed_vec(bytes.div_ceil(size_of::<u64>()))
-            .map_err(|()| Error::OutOfMemory { device: "host".to_owned(), bytes })?;
-        Ok(Self { words, uploads: Vec::new() })
+        Ok(Self { words: Words::zeroed(bytes)?, uploads: Vec::new() })
     }
 
     /// Uploads only read the memory, so reading it needs no wait.

@@ -1,24 +1,32 @@
-//! Zeroed memory that starts on a cache line.
+//! Ordinary host memory for back ends.
 
+use std::fmt;
 use std::ops::{Deref, DerefMut, Range};
+
+use crate::Error;
 
 const LINE_BYTES: usize = 64;
 const SPARE_WORDS: usize = LINE_BYTES / 8 - 1;
 
-/// Held as `u64`, which is aligned for every element type.
+/// Host memory that starts on a cache line, and so is aligned for every element type.
 ///
-/// Two arrays allocated in turn often lie 16 bytes more than whole pages apart, and at that
-/// distance a copy takes 17 times as long on AMD's Zen 3. The start is moved by hand because an
-/// aligned allocation would be zeroed at once, and not page by page as it is used.
-pub(super) struct Words {
+/// Two `Vec`s allocated in turn often lie 16 bytes more than whole pages apart, and at that
+/// distance a copy takes 17 times as long on AMD's Zen 3.
+pub struct Words {
+    // An aligned allocation would be zeroed at once, and not page by page as it is used.
     allocation: Box<[u64]>,
     start: usize,
 }
 
 impl Words {
-    /// At least `bytes` bytes, if the system has them.
-    pub(super) fn zeroed(bytes: usize) -> Option<Self> {
-        bytemuck::try_zeroed_slice_box(bytes.div_ceil(8) + SPARE_WORDS).ok().map(Self::within)
+    /// Enough words for `bytes` bytes, all zero.
+    ///
+    /// # Errors
+    ///
+    /// If the host has no room for them.
+    pub fn zeroed(bytes: usize) -> Result<Self, Error> {
+        let allocation = bytemuck::try_zeroed_slice_box(bytes.div_ceil(8) + SPARE_WORDS);
+        allocation.map(Self::within).map_err(|()| out_of_memory(bytes))
     }
 
     fn within(allocation: Box<[u64]>) -> Self {
@@ -55,6 +63,16 @@ impl DerefMut for Words {
         let range = self.range();
         &mut self.allocation[range]
     }
+}
+
+impl fmt::Debug for Words {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Words").field("len", &self.len()).finish_non_exhaustive()
+    }
+}
+
+pub(crate) fn out_of_memory(bytes: usize) -> Error {
+    Error::OutOfMemory { device: "host".to_owned(), bytes }
 }
 
 #[test]
