@@ -135,7 +135,7 @@ impl Pinned for HostPinned {
     fn bytes_mut(&mut self) -> Result<&mut [u8], Error> {
         self.queue.wait(self.last_copy);
         // Finished copies have given up their shares, so this never clones.
-        Ok(cast_slice_mut(&mut **Arc::make_mut(&mut self.words)))
+        Ok(cast_slice_mut(Arc::<Words>::make_mut(&mut self.words)))
     }
 }
 
