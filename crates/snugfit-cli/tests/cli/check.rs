@@ -135,6 +135,20 @@ fn a_log_shows_its_storm_and_the_lines_that_end_it() {
 }
 
 #[test]
+fn a_logged_storm_is_not_blamed_on_a_new_plan() {
+    let folder = Folder::new();
+    assert!(!folder.run("check --traffic server.log", 1).stdout.contains("checked ones"));
+    folder.run("plan server.log --output plan.txt", 0);
+    let text = folder.run("check plan.txt --traffic server.log", 0).stdout;
+    assert_says(&text, "under the log's buckets, not the checked ones");
+}
+
+#[test]
+fn traffic_in_place_of_the_bucket_file_is_pointed_to_its_flag() {
+    assert_says(&Folder::new().run("check server.log", 2).stderr, "goes after --traffic");
+}
+
+#[test]
 fn a_default_log_with_one_miss_is_no_storm() {
     let folder = Folder::new();
     folder.write(

@@ -21,6 +21,9 @@ const STORM_SHAPES: usize = 10;
 pub(super) struct Diagnosis {
     /// Whether a log tells of these compiles. If not, they follow from the traffic.
     logged: bool,
+    /// Whether the log shows that the server had other buckets than those checked.
+    #[serde(skip)]
+    under_other_buckets: bool,
     storm: bool,
     /// The estimated time of compiling each shape once.
     stall_seconds: f64,
@@ -94,6 +97,7 @@ impl Diagnosis {
         causes.sort_by_key(|group| std::cmp::Reverse(group.shapes.len()));
         Some(Self {
             logged,
+            under_other_buckets: logged && server.plan.is_some() && !subject.is_logged,
             storm: causes.first()?.shapes.len() >= STORM_SHAPES,
             stall_seconds: comparison::warm_up_seconds(
                 shapes.iter().map(|&(_, shape)| shape),
@@ -159,11 +163,15 @@ impl fmt::Display for Diagnosis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let verdict = if self.storm { "Recompile storm" } else { "No recompile storm" };
         let ran = if self.logged { "the logged server ran" } else { "the server would run" };
-        let summary = format!(
+        let mut summary = format!(
             "{verdict}: {ran} {} without a warm-up, for an estimated {} of stalls.",
             self.shapes(),
             output::seconds(self.stall_seconds)
         );
+        if self.under_other_buckets {
+            summary += " That was under the log's buckets, not the checked ones, and these causes \
+                        are about the log's too.";
+        }
         f.write_str(&prose::paragraph("", summary))?;
         for Group { phase, explanation, shapes, .. } in &self.causes {
             let which = match &shapes[..] {

@@ -6,7 +6,7 @@ mod subject;
 mod usage;
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use serde::Serialize;
@@ -77,7 +77,7 @@ struct Outcome {
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let path = args.file.clone().or(args.limits.resolve(Default::default())?.settings.file);
-    let file = path.as_deref().map(StoredPlan::open).transpose()?;
+    let file = path.as_deref().map(open).transpose()?;
     let inputs = args.traffic.read(&args.inputs)?;
     let server = inputs.server();
     let header = file.as_ref().map(StoredPlan::limits).unwrap_or_default();
@@ -117,6 +117,16 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         Format::Json => output::print_json(&outcome),
     }?;
     Ok(if outcome.faults > 0 { ExitCode::from(FAULT) } else { ExitCode::SUCCESS })
+}
+
+/// `plan` takes traffic where `check` takes buckets, which is easy to mix up.
+fn open(path: &Path) -> anyhow::Result<StoredPlan> {
+    StoredPlan::open(path).map_err(|error| match path.extension().and_then(|end| end.to_str()) {
+        Some("log" | "csv" | "jsonl" | "gz") => {
+            error.context("expected a bucket file; a log or a trace goes after --traffic")
+        }
+        _ => error,
+    })
 }
 
 impl fmt::Display for Outcome {
