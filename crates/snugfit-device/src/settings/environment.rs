@@ -92,7 +92,7 @@ impl Settings {
     /// # Errors
     ///
     /// As [`from_vars`](Self::from_vars).
-    pub fn from_env() -> Result<Self, SettingsError> {
+    pub fn from_process() -> Result<Self, SettingsError> {
         Self::from_vars(std::env::vars_os())
     }
 
